@@ -1,0 +1,1 @@
+"""What a Convoy process computes. Knows tensors and files only."""

@@ -1,0 +1,1 @@
+"""Packed data sets: writing them, ordering their samples and streaming batches."""

@@ -1,0 +1,156 @@
+"""The description that lies beside a data set's shards: `manifest.json`, and an index for each split."""
+
+import hashlib
+import io
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from convoy_workers.errors import ConvoyError
+from convoy_workers.storage import Location, locate
+
+MANIFEST_FILE = "manifest.json"
+
+# One row a sample, in the order of the shards and of the samples within each. Offsets point at file contents.
+INDEX_ROW = np.dtype(
+    [
+        ("shard", "<u4"),
+        ("offset", "<u8"),
+        ("size", "<u4"),
+        ("label", "<i4"),
+        ("height", "<u4"),
+        ("width", "<u4"),
+        ("json_offset", "<u8"),
+        ("json_size", "<u4"),
+    ]
+)
+
+Rgb = tuple[float, float, float]
+
+
+class StoredFile(BaseModel):
+    path: str
+    """Relative to the manifest's folder, or absolute for shards that were indexed in place elsewhere."""
+    size: int
+    sha256: str
+
+
+class Shard(StoredFile):
+    samples: int
+
+
+class Split(BaseModel):
+    samples: int
+    shards: list[Shard]
+    index: StoredFile
+    """A `.npy` file of INDEX_ROW."""
+    names: StoredFile
+    """A JSON list of the samples' original names, in index order."""
+
+
+class SkippedImage(BaseModel):
+    split: str
+    name: str
+    reason: str
+
+
+class Manifest(BaseModel):
+    format: Literal[1] = 1
+    classes: list[str]
+    """A label is a position in this list. ImageNet's classes are its wnids, sorted."""
+    class_names: list[str]
+    """Words for each class; the class itself where the source has none."""
+    splits: dict[str, Split]
+    skipped: list[SkippedImage] = []
+    short_side: int | None = None
+    """Larger images were shrunk to this short side when packed. None: the source's bytes are kept."""
+    pixel_mean: Rgb
+    pixel_covariance: tuple[Rgb, Rgb, Rgb]
+    """Both are of 0-255 RGB pixels, from the train split if there is one."""
+
+
+@dataclass(frozen=True)
+class PackedSplit:
+    name: str
+    shards: list[Location]
+    index: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    folder: Location
+    manifest: Manifest
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with any image, label or class, and not when the folder moves."""
+        checksums = {
+            name: [split.index.sha256, *(shard.sha256 for shard in split.shards)]
+            for name, split in self.manifest.splits.items()
+        }
+        return hashlib.sha256(
+            json.dumps([self.manifest.classes, checksums], sort_keys=True).encode()
+        ).hexdigest()
+
+    def describe_split(self, name: str) -> Split:
+        if name not in self.manifest.splits:
+            raise ConvoyError(
+                f"The data set {self.folder} has no '{name}' split, only: {', '.join(self.manifest.splits)}."
+            )
+        return self.manifest.splits[name]
+
+    def open_split(self, name: str) -> PackedSplit:
+        split = self.describe_split(name)
+        index = np.load(io.BytesIO(self._read_checked(split.index)), allow_pickle=False)
+        return PackedSplit(name, [self.folder / shard.path for shard in split.shards], index)
+
+    def sample_names(self, split: str) -> list[str]:
+        return json.loads(self._read_checked(self.describe_split(split).names))
+
+    def check_files(self, name: str) -> None:
+        """Refuse a split with a missing or resized file. Quick, because no contents are read."""
+        split = self.describe_split(name)
+        with ThreadPoolExecutor(16) as pool:
+            faults = [fault for fault in pool.map(self.size_fault, [split.index, *split.shards]) if fault]
+        if faults:
+            more = f" ({len(faults) - 1} more files have faults too)" if len(faults) > 1 else ""
+            raise ConvoyError(f"{faults[0]}{more}. Restore it, or pack the data set again.")
+
+    def size_fault(self, file: StoredFile) -> str | None:
+        location = self.folder / file.path
+        size = location.size()
+        if size is None:
+            return f"{location} is missing"
+        return None if size == file.size else f"{location} has {size:,} bytes, not {file.size:,}"
+
+    def _read_checked(self, file: StoredFile) -> bytes:
+        location = self.folder / file.path
+        content = location.read() if location.exists() else b""
+        if hashlib.sha256(content).hexdigest() != file.sha256:
+            raise ConvoyError(f"{location} is missing or damaged. Restore it, or pack the data set again.")
+        return content
+
+
+def open_dataset(place: str) -> Dataset:
+    folder = locate(place)
+    file = folder / MANIFEST_FILE
+    if not file.exists():
+        raise ConvoyError(
+            f"{folder} is not a packed data set: it has no {MANIFEST_FILE}. "
+            "Make one with `convoy data pack SOURCE DEST`."
+        )
+    try:
+        return Dataset(folder, Manifest.model_validate_json(file.read()))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["loc"] == ("format",):
+            raise ConvoyError(f"{file} was written by a newer Convoy. Upgrade to read it.") from error
+        raise ConvoyError(f"{file} is damaged ({problem['msg']}). Pack the data set again.") from error

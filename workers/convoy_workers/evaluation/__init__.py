@@ -1,0 +1,1 @@
+"""Scoring a net on a split."""

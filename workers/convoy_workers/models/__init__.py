@@ -1,0 +1,1 @@
+"""The nets, their initialisations and their weight files."""

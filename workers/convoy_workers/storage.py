@@ -1,0 +1,169 @@
+"""Files on a local disk or an object store, behind the few operations that both can do."""
+
+import os
+import posixpath
+import shutil
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+from urllib.parse import urlsplit
+
+from convoy_workers.errors import ConvoyError
+
+OBJECT_STORE_SCHEMES = ("s3", "gs")
+_UNFINISHED = ".unfinished"
+
+
+@dataclass(frozen=True)
+class Location(ABC):
+    """A file or folder. `locate(str(location))` gives it back on any machine that can reach it."""
+
+    uri: str
+
+    def __str__(self) -> str:
+        return self.uri
+
+    @abstractmethod
+    def __truediv__(self, name: str) -> Self: ...
+
+    @abstractmethod
+    def open(self) -> BinaryIO:
+        """A seekable reader. Raises FileNotFoundError."""
+
+    @abstractmethod
+    def create(self) -> AbstractContextManager[BinaryIO]:
+        """A writer whose file appears whole, or not at all if the process dies."""
+
+    @abstractmethod
+    def size(self) -> int | None:
+        """Bytes in the file, or None if there is no such file."""
+
+    @abstractmethod
+    def names(self) -> list[str]:
+        """The sorted entries of the folder; none if it does not exist."""
+
+    @abstractmethod
+    def delete(self) -> None:
+        """Remove the file or the whole folder, if it exists."""
+
+    def exists(self) -> bool:
+        return self.size() is not None
+
+    def read(self, offset: int = 0, size: int | None = None) -> bytes:
+        with self.open() as file:
+            file.seek(offset)
+            return file.read() if size is None else file.read(size)
+
+    def write(self, content: bytes | str) -> None:
+        with self.create() as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+
+    def copy_to(self, target: "Location") -> None:
+        with self.open() as source, target.create() as copy:
+            shutil.copyfileobj(source, copy, 8 << 20)
+
+
+class LocalPath(Location):
+    @property
+    def path(self) -> Path:
+        return Path(self.uri)
+
+    def __truediv__(self, name: str) -> Self:
+        return type(self)(str(self.path / name))
+
+    def open(self) -> BinaryIO:
+        return self.path.open("rb")
+
+    @contextmanager
+    def create(self) -> Iterator[BinaryIO]:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = self.path.with_name(f".{uuid.uuid4().hex}{_UNFINISHED}")
+        try:
+            with unfinished.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            unfinished.replace(self.path)
+        finally:
+            unfinished.unlink(missing_ok=True)
+
+    def size(self) -> int | None:
+        try:
+            return self.path.stat().st_size if self.path.is_file() else None
+        except FileNotFoundError:
+            return None
+
+    def names(self) -> list[str]:
+        try:
+            return sorted(entry.name for entry in self.path.iterdir() if entry.suffix != _UNFINISHED)
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def delete(self) -> None:
+        if self.path.is_dir():
+            shutil.rmtree(self.path)
+        else:
+            self.path.unlink(missing_ok=True)
+
+
+class ObjectPath(Location):
+    """`s3://bucket/key?option=value`, with the options of `pyarrow.fs.FileSystem.from_uri`."""
+
+    def __truediv__(self, name: str) -> Self:
+        base, mark, options = self.uri.partition("?")
+        return type(self)(posixpath.join(base, name) + mark + options)
+
+    @property
+    def _key(self) -> str:
+        return self.uri.partition("://")[2].partition("?")[0].rstrip("/")
+
+    @property
+    def _store(self) -> Any:
+        parts = urlsplit(self.uri)
+        return _connect(f"{parts.scheme}://{parts.netloc}?{parts.query}")
+
+    def open(self) -> BinaryIO:
+        return self._store.open_input_file(self._key)
+
+    def create(self) -> AbstractContextManager[BinaryIO]:
+        return self._store.open_output_stream(self._key, compression=None)
+
+    def size(self) -> int | None:
+        return self._store.get_file_info(self._key).size
+
+    def names(self) -> list[str]:
+        from pyarrow.fs import FileSelector
+
+        entries = self._store.get_file_info(FileSelector(self._key, allow_not_found=True))
+        return sorted(entry.base_name for entry in entries)
+
+    def delete(self) -> None:
+        if self.exists():
+            self._store.delete_file(self._key)
+        elif self.names():
+            self._store.delete_dir(self._key)
+
+
+@cache
+def _connect(bucket_uri: str) -> Any:
+    from pyarrow.fs import FileSystem  # only object stores need pyarrow, so a bare GPU box can do without it
+
+    return FileSystem.from_uri(bucket_uri)[0]
+
+
+def locate(place: str | os.PathLike[str]) -> Location:
+    text = os.fspath(place)
+    scheme, separator, rest = text.partition("://")
+    if not separator or scheme == "file":
+        return LocalPath(str(Path(rest if separator else text).expanduser().resolve()))
+    if scheme not in OBJECT_STORE_SCHEMES:
+        raise ConvoyError(f"Cannot use {text}: give a local path, or an s3:// or gs:// address.")
+    if "@" in urlsplit(text).netloc:
+        # Addresses are recorded in specs, logs and MLflow.
+        raise ConvoyError("Keep credentials out of storage addresses: set them in the environment instead.")
+    return ObjectPath(text)
