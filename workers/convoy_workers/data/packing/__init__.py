@@ -1,0 +1,1 @@
+"""Turning images, as they ship, into WebDataset shards with a manifest."""

@@ -1,0 +1,30 @@
+from pydantic import Field
+
+from convoy_workers.settings import Settings
+
+
+class PackConfig(Settings):
+    """What to pack, where to, and how."""
+
+    source: str = Field(min_length=1)
+    """A folder or archive of images, or a folder of WebDataset shards."""
+    dest: str = Field(min_length=1)
+    """The local folder that will hold the data set."""
+    classes: str | None = Field(None, min_length=1)
+    """A file that lists every class. Default: the classes that have images."""
+    labels: str | None = Field(None, min_length=1)
+    """The devkit or a file of labels, for images that are not in class folders."""
+    short_side: int | None = Field(None, ge=1, le=16384)
+    """Shrink larger images to this short side. Default: keep the source's bytes."""
+    val_fraction: float | None = Field(None, gt=0, lt=1)
+    """Move this share of each class from train to a new val split."""
+    seed: int = Field(0, ge=0)
+    """Decides the order of the samples, the val cut and the images behind the colour statistics."""
+    split: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,39}$")
+    """The name of the split, for a source that holds only one."""
+    overwrite: bool = False
+    """Replace the data set in `dest`, once the new one is complete."""
+    shard_megabytes: float = Field(128, ge=0.001, le=100_000)
+    """About this many megabytes of source images go into each shard."""
+    processes: int | None = Field(None, ge=1, le=1024)
+    """How many shards are worked on at once. Default: one for each usable core."""

@@ -1,0 +1,157 @@
+"""Indexing existing WebDataset shards where they lie."""
+
+import json
+import tarfile
+from collections import defaultdict
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from convoy_workers.data.manifest import open_dataset
+from convoy_workers.data.packing.classes import ClassList, leading_wnid
+from convoy_workers.data.packing.images import DamagedImageError, checked_size
+from convoy_workers.data.packing.layout import rename_only_split
+from convoy_workers.data.packing.naming import is_junk, printable, some_of, split_mentioned, split_named
+from convoy_workers.data.packing.progress import Advance, Pool
+from convoy_workers.data.packing.receipts import Receipt, ReceiptDraft, Shards, stamp_of
+from convoy_workers.data.packing.tars import ABSENT, TarSample, tar_members, tar_samples
+from convoy_workers.data.packing.workspace import Workspace
+from convoy_workers.errors import ConvoyError
+from convoy_workers.storage import LocalPath
+
+_INFO_FILE = "_info.json"
+_MOST_CLASSES = 1_000_000
+
+
+def find_shards(source: Path) -> list[Path]:
+    """The WebDataset shards that the source consists of. None if it is a source of another kind."""
+    tars = [source]
+    if source.is_dir():
+        folders = [source, *(child for child in source.iterdir() if split_named(child.name))]
+        tars = sorted(tar for folder in folders for tar in folder.glob("*.tar") if not is_junk(tar.name))
+    return tars if any(map(_has_labels, tars[:3] + tars[-3:])) else []
+
+
+def _has_labels(path: Path) -> bool:
+    with suppress(tarfile.TarError), path.open("rb") as file:
+        return any(member.name.lower().endswith(".cls") for member in islice(tar_members(file), 16))
+    return False
+
+
+def index_shards(
+    paths: list[Path], listed: ClassList | None, split_name: str | None, workspace: Workspace, pool: Pool
+) -> Shards:
+    promised = _promised_counts(paths)
+    files = {path: workspace.file_for(str(path), stamp_of(path), suffix=".json") for path in paths}
+    workspace.drop_stale_work()
+
+    def finish(path: Path, advance: Advance) -> Receipt:
+        receipt = Receipt.load(files[path], path) or _index(path, files[path], advance)
+        found = len(receipt.rows) + len(receipt.skipped)
+        if promised.get(path, found) != found:
+            raise ConvoyError(
+                f"{path} holds {found:,} samples, but {_INFO_FILE} says {promised[path]:,}. "
+                "Download it again."
+            )
+        advance(1)
+        return receipt
+
+    receipts = pool.map("indexing", finish, paths, len(paths))
+    splits = defaultdict(list)
+    for receipt in receipts:
+        path = receipt.path
+        splits[split_mentioned(path.stem) or split_named(path.parent.name) or "train"].append(receipt)
+    classes = _name_classes(receipts, listed or _classes_of_packed_set(paths[0].parent, receipts))
+    return Shards(classes, rename_only_split(splits, split_name), in_place=True)
+
+
+def _promised_counts(paths: list[Path]) -> dict[Path, int]:
+    """The samples that timm's description gives each shard. A split may be absent, but not incomplete."""
+    file = paths[0].with_name(_INFO_FILE)
+    counts: dict[Path, int] = {}
+    if not file.exists():
+        return counts
+    try:
+        for split in json.loads(file.read_bytes()).get("splits", {}).values():
+            shards = [file.parent / name for name in split.get("filenames", [])]
+            missing = [shard.name for shard in shards if not shard.exists()]
+            if missing and not set(shards).isdisjoint(paths):
+                raise ConvoyError(f"{file} lists shards that are missing: {some_of(missing)}. Download them.")
+            counts |= zip(shards, map(int, split.get("shard_lengths", [])), strict=False)
+    except (ValueError, AttributeError, TypeError) as error:
+        raise ConvoyError(f"Cannot read {file} ({error}). Download it again, or remove it.") from error
+    return counts
+
+
+def _index(path: Path, receipt_file: LocalPath, advance: Advance) -> Receipt:
+    draft = ReceiptDraft()
+    try:
+        with path.open("rb") as file:
+            for sample in tar_samples(file):
+                advance(0)
+                details = _details(sample, file)
+                name = printable(str(details.get("filename", sample.key)))
+                try:
+                    size = checked_size(sample.image.read(file))
+                except DamagedImageError as damage:
+                    draft.skip(name, damage)
+                    continue
+                boxes = sample.json if "boxes" in details else ABSENT
+                draft.add(name, sample.image, _label(sample, file, path), size, boxes)
+    except tarfile.TarError as error:
+        raise ConvoyError(f"{path} is cut short or damaged ({error}). Download or copy it again.") from error
+    return draft.save(receipt_file, path, advance)
+
+
+def _details(sample: TarSample, file: BinaryIO) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(details := json.loads(sample.json.read(file)), dict):
+            return details
+    return {}
+
+
+def _label(sample: TarSample, file: BinaryIO, path: Path) -> int:
+    text = sample.label.read(file).strip()
+    if not (text.isdigit() and int(text[:20]) < _MOST_CLASSES):
+        raise ConvoyError(
+            f"The sample {printable(sample.key)} in {path} has no class index in its .cls file. "
+            "Move unlabelled shards out of the folder."
+        )
+    return int(text)
+
+
+def _classes_of_packed_set(folder: Path, receipts: list[Receipt]) -> ClassList | None:
+    with suppress(ConvoyError):
+        manifest = open_dataset(str(folder)).manifest
+        described = {shard.sha256 for split in manifest.splits.values() for shard in split.shards}
+        if all(receipt.sha256 in described for receipt in receipts):
+            return ClassList(dict(zip(manifest.classes, manifest.class_names, strict=True)))
+    return None
+
+
+def _name_classes(receipts: list[Receipt], listed: ClassList | None) -> dict[str, str]:
+    """The shards hold only numbers, but the names of ImageNet's training images give their wnids away."""
+    wnids: dict[int, set[str]] = defaultdict(set)
+    for receipt in receipts:
+        for label, name in zip(receipt.rows["label"].tolist(), receipt.names, strict=True):
+            wnids[label].update(filter(None, [leading_wnid(name)]))
+    count = max(wnids, default=0) + 1
+    evident = {label: next(iter(found)) for label, found in wnids.items() if len(found) == 1}
+    if listed is None:
+        is_complete = len(set(evident.values())) == count
+        names = [evident[label] if is_complete else str(label) for label in range(count)]
+        return dict(zip(names, names, strict=True))
+    names = list(listed.words)
+    if count > len(names):
+        raise ConvoyError(
+            f"The shards have labels up to {count - 1}, but --classes lists only {len(names)} classes. "
+            "Give the list that the shards were made with."
+        )
+    for label, wnid in evident.items():
+        if wnid != names[label] and leading_wnid(names[label]):
+            raise ConvoyError(
+                f"The shards give {wnid} the label {label}, which --classes gives to {names[label]}. "
+                "Give the list that the shards were made with."
+            )
+    return listed.words

@@ -1,0 +1,75 @@
+"""Checking a data set's files against its manifest."""
+
+import tarfile
+
+import numpy as np
+
+from convoy_workers.data.manifest import Dataset, Shard, open_dataset
+from convoy_workers.data.packing.progress import Advance, OnProgress, Pool, ignore_progress
+from convoy_workers.data.packing.receipts import checksum
+from convoy_workers.data.packing.tars import ABSENT, tar_samples
+from convoy_workers.errors import ConvoyError
+
+
+def verify(place: str, on_progress: OnProgress = ignore_progress) -> list[str]:
+    """The faults of a data set, in words. Raises ConvoyError if there is no manifest to check against."""
+    dataset = open_dataset(place)
+    faults = []
+    tasks: list[tuple[Shard, np.ndarray | None, int]] = []
+    for name, split in dataset.manifest.splits.items():
+        rows: list[np.ndarray | None]
+        try:
+            rows = list(_rows_of_each_shard(dataset, name))
+        except ConvoyError as error:
+            faults.append(str(error))
+            rows = [None] * len(split.shards)
+        # Shards that were indexed in place still hold their damaged images.
+        skipped = sum(image.split == name for image in dataset.manifest.skipped)
+        tasks += [(shard, its_rows, skipped) for shard, its_rows in zip(split.shards, rows, strict=True)]
+
+    def check(task: tuple[Shard, np.ndarray | None, int], advance: Advance) -> str | None:
+        fault = dataset.size_fault(task[0]) or _content_fault(dataset, *task, advance)
+        advance(task[0].samples)
+        return fault
+
+    total = sum(shard.samples for shard, *_ in tasks)
+    return faults + list(filter(None, Pool(on_progress).map("verifying", check, tasks, total)))
+
+
+def _rows_of_each_shard(dataset: Dataset, name: str) -> list[np.ndarray]:
+    split, index = dataset.describe_split(name), dataset.open_split(name).index
+    counts = [shard.samples for shard in split.shards]
+    is_complete = split.samples == sum(counts) == len(index) == len(dataset.sample_names(name))
+    if not (is_complete and np.array_equal(index["shard"], np.repeat(np.arange(len(counts)), counts))):
+        raise ConvoyError(f"The manifest's counts for the {name} split do not match its index")
+    if not np.all((index["label"] >= 0) & (index["label"] < len(dataset.manifest.classes))):
+        raise ConvoyError(f"The {name} split has labels beyond the manifest's classes")
+    return np.split(index, np.cumsum(counts)[:-1])
+
+
+def _content_fault(
+    dataset: Dataset, shard: Shard, rows: np.ndarray | None, skipped: int, advance: Advance
+) -> str | None:
+    location = dataset.folder / shard.path
+    try:
+        with location.open() as file:
+            if checksum(file, advance) != shard.sha256:
+                return f"{location} is damaged: its checksum is not the manifest's"
+            if rows is None:
+                return None
+            file.seek(0)
+            samples = {sample.image: sample for sample in tar_samples(file)}
+            if not 0 <= len(samples) - len(rows) <= skipped:
+                return f"{location} holds {len(samples):,} samples, not {len(rows):,}"
+            for row in rows:
+                advance(0)
+                sample = samples.get(row[["offset", "size"]].item())
+                if (
+                    sample is None
+                    or int(sample.label.read(file)) != row["label"]
+                    or row[["json_offset", "json_size"]].item() not in (ABSENT, sample.json)
+                ):
+                    return f"{location} does not match the index at byte {row['offset']:,}"
+    except (OSError, ValueError, tarfile.TarError) as error:
+        return f"{location} cannot be read: {error}"
+    return None
