@@ -1,0 +1,134 @@
+"""One rank's share of each training batch, read and decoded by threads while the net computes."""
+
+from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from convoy_workers.data.augmentation import Augmentation
+from convoy_workers.data.decoding import Region
+from convoy_workers.data.manifest import PackedSplit
+from convoy_workers.data.order import EMPTY, order_epoch, steps_per_epoch
+from convoy_workers.data.reading import Block, ahead, read_block, undecodable
+
+NO_LABEL = -100
+"""Marks an empty place in an epoch's last batch. Cross-entropy ignores it."""
+
+STEPS_READ_AHEAD = 4
+STEPS_DECODED_AHEAD = 2
+READ_THREADS = 8
+IMAGES_PER_TASK = 8
+
+
+@dataclass(frozen=True)
+class Batch:
+    rows: np.ndarray
+    """The samples' rows in the split's index, or EMPTY."""
+    crops: Tensor
+    """uint8 [images, side, side, 3]. Flips and colour shifts are left for the device."""
+    labels: Tensor
+    flips: Tensor
+    color_shifts: Tensor
+
+
+@dataclass(frozen=True)
+class _Planned:
+    step: int
+    global_rows: np.ndarray
+    blocks: list[Future[Block] | None]
+
+
+@dataclass(frozen=True)
+class TrainLoader:
+    split: PackedSplit
+    augmentation: Augmentation
+    batch_size: int
+    seed: int
+    lanes: slice
+    threads: int
+    pin_memory: bool = False
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return steps_per_epoch(len(self.split), self.batch_size)
+
+    def batches(self, start: int, stop: int) -> Generator[Batch]:
+        """The batches of the global steps from `start` up to `stop`. Earlier steps cost nothing."""
+        readers = ThreadPoolExecutor(READ_THREADS, "convoy-read")
+        decoders = ThreadPoolExecutor(self.threads, "convoy-decode")
+        try:
+            planned = ahead(self._start_reads(start, stop, readers), STEPS_READ_AHEAD)
+            decoding = (self._start_decoding(step, decoders) for step in planned)
+            for batch, tasks in ahead(decoding, STEPS_DECODED_AHEAD):
+                for task in tasks:
+                    task.result()
+                yield batch
+        finally:
+            decoders.shutdown(cancel_futures=True)
+            readers.shutdown(cancel_futures=True)
+
+    def _start_reads(self, start: int, stop: int, readers: ThreadPoolExecutor) -> Iterator[_Planned]:
+        for step in range(start, stop):
+            epoch, position = divmod(step, self.steps_per_epoch)
+            if position == 0 or step == start:
+                order = order_epoch(self.split.index, self.batch_size, self.seed, epoch)
+                held: dict[int, Future[Block]] = {}
+            reads = order.reads[position, self.lanes].tolist()
+            held = {
+                read: held.get(read) or readers.submit(read_block, self.split, *order.read_rows[read])
+                for read in reads
+                if read != EMPTY
+            }
+            yield _Planned(step, order.samples[position], [held.get(read) for read in reads])
+
+    def _start_decoding(
+        self, planned: _Planned, decoders: ThreadPoolExecutor
+    ) -> tuple[Batch, list[Future[None]]]:
+        # Every rank draws for the whole batch and keeps its own part, so the rank count changes nothing.
+        entries = self.split.index[planned.global_rows]
+        random = np.random.default_rng([self.seed, *divmod(planned.step, self.steps_per_epoch), 1])
+        draws = self.augmentation.draw(entries["height"], entries["width"], random)
+        rows, entries, regions = (
+            planned.global_rows[self.lanes],
+            entries[self.lanes],
+            draws.regions[self.lanes],
+        )
+
+        side = self.augmentation.crop
+        crops = torch.empty((len(rows), side, side, 3), dtype=torch.uint8, pin_memory=self.pin_memory)
+        pixels = crops.numpy()
+        sources = entries[["offset", "size", "height", "width"]].tolist()
+
+        def decode_from(first: int) -> None:
+            for place in range(first, min(first + IMAGES_PER_TASK, len(rows))):
+                if (block := planned.blocks[place]) is None:
+                    pixels[place] = 0
+                    continue
+                offset, size, height, width = sources[place]
+                encoded = block.result().image(offset, size)
+                try:
+                    pixels[place] = self.augmentation.cut(
+                        encoded, height, width, Region(*regions[place].tolist())
+                    )
+                except (OSError, ValueError) as error:
+                    raise undecodable(self.split, rows[place], error) from error
+
+        labels = np.where(rows == EMPTY, NO_LABEL, entries["label"]).astype(np.int64)
+        extras = [
+            torch.from_numpy(part)
+            for part in (labels, draws.flips[self.lanes], draws.color_shifts[self.lanes])
+        ]
+        batch = Batch(rows, crops, *(part.pin_memory() if self.pin_memory else part for part in extras))
+        return batch, [decoders.submit(decode_from, first) for first in range(0, len(rows), IMAGES_PER_TASK)]
+
+
+def mirror(crops: Tensor, flips: Tensor) -> Tensor:
+    return torch.where(flips[:, None, None, None], crops.flip(2), crops)
+
+
+def center(crops: Tensor, offsets: Tensor) -> Tensor:
+    """uint8 [images, rows, columns, 3] less RGB offsets, as the channels-last floats that nets take."""
+    return (crops - offsets.view(-1, 1, 1, 3)).permute(0, 3, 1, 2)

@@ -1,0 +1,80 @@
+"""Live progress out, and stop requests in, by a thread of their own so that slow storage delays no step."""
+
+import threading
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Self
+
+from pydantic import BaseModel
+
+from convoy_workers.run_folder import AttemptFolder
+
+EXCHANGE_SECONDS = 0.5
+RATE_WINDOW_SECONDS = 60
+
+
+class Progress(BaseModel):
+    phase: str
+    done: int
+    total: int | None
+    seconds_left: float | None = None
+    figures: dict[str, float] = {}
+
+
+class Interrupted(Exception):
+    """Ends a job that has no state to save."""
+
+
+class Monitor:
+    def __init__(self, attempt: AttemptFolder) -> None:
+        self.stop_requested = False
+        self._attempt = attempt
+        self._latest: tuple[str, int, int | None, dict[str, float]] | None = None
+        self._history: deque[tuple[float, str, int]] = deque()
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._exchange_until_closed, daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        self._thread.join()
+        self._exchange()
+
+    def report(self, phase: str, done: int, total: int | None, **figures: float) -> None:
+        self._latest = (phase, done, total, figures)
+
+    def report_or_interrupt(self, phase: str, done: int, total: int | None) -> None:
+        self.report(phase, done, total)
+        if self.stop_requested:
+            raise Interrupted
+
+    def _exchange_until_closed(self) -> None:
+        self._exchange()
+        while not self._closing.wait(EXCHANGE_SECONDS):
+            self._exchange()
+
+    def _exchange(self) -> None:
+        with suppress(OSError):  # the next turn tries again
+            self.stop_requested = self.stop_requested or self._attempt.stop_request.exists()
+            if self._latest is not None:
+                phase, done, total, figures = self._latest
+                left = self._seconds_left(phase, done, total)
+                progress = Progress(phase=phase, done=done, total=total, seconds_left=left, figures=figures)
+                self._attempt.progress.write(progress.model_dump_json())
+
+    def _seconds_left(self, phase: str, done: int, total: int | None) -> float | None:
+        now, history = time.monotonic(), self._history
+        if history and history[-1][1] != phase:
+            history.clear()
+        if not history or history[-1][2] != done:
+            history.append((now, phase, done))
+        while len(history) > 2 and now - history[0][0] > RATE_WINDOW_SECONDS:
+            history.popleft()
+        (first_time, _, first_done), (last_time, _, _) = history[0], history[-1]
+        if total is None or done <= first_done:
+            return None
+        return (total - done) * (last_time - first_time) / (done - first_done)

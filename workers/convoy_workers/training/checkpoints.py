@@ -1,0 +1,97 @@
+"""Finding, checking and pruning a run's checkpoints. A checkpoint exists once its `checkpoint.json` does."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from convoy_workers.data.manifest import StoredFile
+from convoy_workers.evaluation.results import Tally
+from convoy_workers.run_folder import RunFolder, read_record
+from convoy_workers.storage import Location
+from convoy_workers.training.state import TrainState
+
+RECORD_FILE = "checkpoint.json"
+WEIGHTS_FILE = "weights.safetensors"
+MOMENTUM_FILE = "momentum.safetensors"
+
+
+class CheckpointRecord(BaseModel):
+    format: Literal[1] = 1
+    state: TrainState
+    epoch: float
+    lr: float
+    validation: Tally | None
+    """The centre-crop score of these very weights. None in mid-epoch, or with no val split."""
+    files: list[StoredFile] = []
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    attempt: int
+    folder: Location
+    record: CheckpointRecord
+
+    @property
+    def step(self) -> int:
+        return self.record.state.step
+
+    @property
+    def weights(self) -> Location:
+        return self.folder / WEIGHTS_FILE
+
+    def is_whole(self) -> bool:
+        return all((self.folder / file.path).size() == file.size for file in self.record.files)
+
+    def is_intact(self) -> bool:
+        """Reads every byte."""
+        return self.is_whole() and all(self._checksum(file) == file.sha256 for file in self.record.files)
+
+    def _checksum(self, file: StoredFile) -> str:
+        return hashlib.sha256((self.folder / file.path).read()).hexdigest()
+
+
+def checkpoint_folder(run: RunFolder, attempt: int, step: int) -> Location:
+    return run.attempt(attempt).checkpoints / f"{step:09}"
+
+
+def scan_checkpoints(run: RunFolder) -> tuple[list[Checkpoint], list[Location]]:
+    """The whole checkpoints, oldest first, and the folders of those that are unfinished or cut short."""
+    whole, broken = [], []
+    for attempt in run.attempts():
+        for name in filter(str.isdecimal, attempt.checkpoints.names()):
+            folder = attempt.checkpoints / name
+            try:
+                record = read_record(folder / RECORD_FILE, CheckpointRecord)
+            except ValidationError:
+                record = None
+            if record is not None and (checkpoint := Checkpoint(attempt.number, folder, record)).is_whole():
+                whole.append(checkpoint)
+            else:
+                broken.append(folder)
+    return whole, broken
+
+
+def list_checkpoints(run: RunFolder) -> list[Checkpoint]:
+    return scan_checkpoints(run)[0]
+
+
+def best_checkpoint(checkpoints: list[Checkpoint]) -> Checkpoint | None:
+    scored = [(c.record.validation.top1_error, -c.step, c) for c in checkpoints if c.record.validation]
+    return min(scored, key=lambda entry: entry[:2])[2] if scored else None
+
+
+def prune_checkpoints(run: RunFolder, attempt: int, keep: int) -> None:
+    """Keep the latest `keep` and the best. A later attempt's files are not this attempt's to touch."""
+    whole, broken = scan_checkpoints(run)
+    if run.attempts()[-1].number > attempt:
+        return
+    kept = [*whole[-keep:], best_checkpoint(whole)]
+    for folder in [*broken, *(checkpoint.folder for checkpoint in whole if checkpoint not in kept)]:
+        discard_checkpoint(folder)
+
+
+def discard_checkpoint(folder: Location) -> None:
+    (folder / RECORD_FILE).delete()
+    folder.delete()

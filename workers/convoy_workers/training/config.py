@@ -1,0 +1,88 @@
+"""What a training run computes. The defaults are the VGG paper's."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from convoy_workers.data.config import AugmentConfig
+from convoy_workers.models.config import ModelConfig
+from convoy_workers.settings import CommaSeparated, Settings
+
+
+class InitConfig(Settings):
+    scheme: Literal["xavier", "he", "normal"] = "xavier"
+    """How layers that are not copied start. `normal` is the paper's N(0, 0.01)."""
+    warm_start: str | None = None
+    """A run id, RUN@best, RUN@STEP or a weights file to copy layers from."""
+    keep_fresh: Annotated[tuple[str, ...], CommaSeparated] = ()
+    """Layers that the warm start leaves random, such as fc8 for other classes."""
+
+
+class OptimConfig(Settings):
+    lr: float = Field(0.01, gt=0)
+    momentum: float = Field(0.9, ge=0, lt=1)
+    weight_decay: float = Field(5e-4, ge=0)
+    batch_size: int = Field(256, ge=1, le=65536)
+    """Images in a step, over all workers together."""
+    micro_batch: int | None = Field(None, ge=1)
+    """The most images that a worker passes through the net at once. By default, as many as fit."""
+
+
+class ScheduleConfig(Settings):
+    epochs: int = Field(74, ge=1)
+    max_steps: int | None = Field(None, ge=1)
+    """Ends the run early."""
+    kind: Literal["plateau", "fixed"] = "plateau"
+    """Whether the rate drops when the error stops falling, or at `drop_at`."""
+    factor: float = Field(0.1, gt=0, le=1)
+    """Multiplies the rate at each drop."""
+    patience: int = Field(3, ge=1)
+    """Plateau: epochs in a row without a gain before a drop."""
+    threshold: float = Field(0.2, ge=0)
+    """Plateau: points of top-1 error that count as a gain."""
+    max_drops: int = Field(3, ge=0)
+    """Plateau: the most drops."""
+    drop_at: Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], CommaSeparated] = (0.5, 0.75, 0.9)
+    """Fixed: the shares of the epochs after which the rate drops."""
+    warmup_epochs: float = Field(0, ge=0)
+    """The rate climbs from zero over this many epochs."""
+
+
+class CheckpointConfig(Settings):
+    every_steps: int | None = Field(None, ge=1)
+    """Besides the checkpoints at the end of each epoch and at a stop."""
+    every_minutes: float = Field(15, gt=0)
+    keep: int = Field(2, ge=1)
+    """How many of the latest are kept. The best is kept too."""
+
+
+class ComputeConfig(Settings):
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    """`auto` is bf16 where the hardware has it."""
+    compile: bool | None = None
+    """torch.compile. By default, on GPUs for runs long enough to repay it."""
+    decode_threads: int | None = Field(None, ge=1, le=512)
+    """For each worker. By default, from its share of the cores."""
+
+
+class TrainConfig(Settings):
+    data: str
+    """A packed data set."""
+    model: ModelConfig
+    seed: int = Field(0, ge=0, lt=2**63)
+    init: InitConfig = InitConfig()
+    augment: AugmentConfig = AugmentConfig()
+    optim: OptimConfig = OptimConfig()
+    schedule: ScheduleConfig = ScheduleConfig()
+    checkpoint: CheckpointConfig = CheckpointConfig()
+    compute: ComputeConfig = ComputeConfig()
+    log_every_steps: int = Field(20, ge=1)
+    """Steps that each point of the training curves averages."""
+
+    @model_validator(mode="after")
+    def _crop_fits_scale(self) -> Self:
+        if self.augment.scale[0] < self.model.crop:
+            raise ValueError(
+                f"augment.scale starts at {self.augment.scale[0]}, below model.crop {self.model.crop}"
+            )
+        return self

@@ -1,0 +1,184 @@
+"""The training loop. Every rank runs it, and all of them take each decision at the same step."""
+
+import math
+import time
+from contextlib import closing, nullcontext
+
+from convoy_workers.data.augmentation import Augmentation
+from convoy_workers.data.loader import TrainLoader
+from convoy_workers.data.manifest import open_dataset
+from convoy_workers.data.order import lanes_of_rank
+from convoy_workers.evaluation.protocols import default_protocol
+from convoy_workers.evaluation.results import Tally
+from convoy_workers.evaluation.scoring import score_split
+from convoy_workers.progress import Monitor
+from convoy_workers.run_folder import AttemptFolder, Outcome
+from convoy_workers.training import health, schedule
+from convoy_workers.training.checkpoints import CheckpointRecord
+from convoy_workers.training.config import TrainConfig
+from convoy_workers.training.pace import Pace
+from convoy_workers.training.recorder import Recorder
+from convoy_workers.training.start import find_start, model_card
+from convoy_workers.training.step import Stepper
+from convoy_workers.world import World
+
+
+def train(config: TrainConfig, attempt: AttemptFolder, world: World) -> Outcome:
+    trainer = Trainer(config, attempt, world)
+    with trainer.recorder, trainer.monitor if world.is_leader else nullcontext():
+        try:
+            return trainer.run()
+        except health.Diverged as error:
+            return Outcome(status="diverged", reason=str(error))
+
+
+class Trainer:
+    def __init__(self, config: TrainConfig, attempt: AttemptFolder, world: World) -> None:
+        self.config, self.world = config, world
+        dataset = open_dataset(config.data)
+        self.card = model_card(config, dataset.manifest)
+        self.val_split = dataset.open_split("val") if "val" in dataset.manifest.splits else None
+        self.loader = TrainLoader(
+            dataset.open_split("train"),
+            Augmentation(config.augment, config.model.crop, dataset.manifest),
+            config.optim.batch_size,
+            config.seed,
+            lanes_of_rank(config.optim.batch_size, world.rank, world.size),
+            config.compute.decode_threads or world.decode_threads,
+            pin_memory=world.on_gpu,
+        )
+        self.epoch_steps = self.loader.steps_per_epoch
+        self.last_step = schedule.total_steps(config.schedule, self.epoch_steps)
+
+        start = find_start(config, self.card, attempt, world)
+        self.state = start.state
+        self.stepper = Stepper(start.net, self.card, config, world, self.last_step)
+        for name, buffer in start.momentum.items():
+            self.stepper.momentum[name].copy_(buffer)
+        self.stepper.skipped += self.state.skipped_steps
+        self.stepper.skipped_in_a_row += self.state.skipped_in_a_row
+
+        self.recorder = Recorder(attempt, self.card, config.checkpoint.keep, self.state.step, world.is_leader)
+        self.monitor = Monitor(attempt)
+        self.pace = Pace()
+        self.lr = config.optim.lr
+        self.latest: dict[str, float] = {}
+        self.saved_at = time.monotonic()
+
+    def run(self) -> Outcome:
+        config, state = self.config, self.state
+        self.recorder.log(self._describe())
+        with closing(self.loader.batches(state.step, self.last_step)) as batches:
+            for batch in self.pace.timing_waits(batches):
+                self.lr = schedule.learning_rate(config, state, self.epoch_steps)
+                self.stepper.step(batch, state.step, self.lr)
+                state.step += 1
+                self.pace.count(config.optim.batch_size)
+                self.monitor.report("training", state.step, self.last_step, **self._figures())
+
+                overdue = time.monotonic() - self.saved_at > 60 * config.checkpoint.every_minutes
+                stop, overdue_on_leader = self.world.as_leader_says(self.monitor.stop_requested, overdue)
+                epoch_ends = state.step % self.epoch_steps == 0 or state.step == self.last_step
+                log_due = epoch_ends or state.step % config.log_every_steps == 0
+                every = config.checkpoint.every_steps
+                save_due = overdue_on_leader or (every is not None and state.step % every == 0)
+
+                if log_due or save_due or stop:
+                    self._collect_totals()
+                if log_due:
+                    self._log_training()
+                validation = self._end_epoch() if epoch_ends else None
+                # While steps overflow, routine checkpoints would push out the last good one.
+                if (
+                    stop
+                    or state.step == self.last_step
+                    or ((epoch_ends or save_due) and not state.skipped_in_a_row)
+                ):
+                    self._save(validation)
+                if stop and state.step < self.last_step:
+                    return Outcome(status="stopped", reason=f"Stopped on request at step {state.step}.")
+        return Outcome(status="finished")
+
+    def _collect_totals(self) -> None:
+        """The one place where the host waits for the device."""
+        state, stepper = self.state, self.stepper
+        tally = Tally.from_totals(self.world.sum(stepper.totals))
+        stepper.totals.zero_()
+        state.since_log += tally
+        state.since_epoch += tally
+        if (skipped := int(stepper.skipped)) > state.skipped_steps:
+            self.recorder.log(
+                f"Skipped {skipped - state.skipped_steps} step(s) whose gradients were not finite."
+            )
+        state.skipped_steps, state.skipped_in_a_row = skipped, int(stepper.skipped_in_a_row)
+        health.check_finite(state, state.step == self.last_step)
+
+    def _log_training(self) -> None:
+        recent, self.state.since_log = self.state.since_log, Tally()
+        if recent.images:
+            self.latest |= recent.as_metrics("train_")
+            self.recorder.add_metrics(self.state.step, recent.as_metrics("train_") | self._pace_figures())
+            steps = math.ceil(recent.images / self.config.optim.batch_size)
+            if warning := health.watch_for_chance(self.state, recent, steps, len(self.card.classes)):
+                self.recorder.log(warning)
+        self.pace.start_window()
+
+    def _end_epoch(self) -> Tally | None:
+        config, state = self.config, self.state
+        line = f"Epoch {state.step / self.epoch_steps:.4g} of {config.schedule.epochs}, rate {self.lr:.3g}"
+        if state.since_epoch.images:
+            line += f": loss {state.since_epoch.loss:.3f}"
+        validation = self._validate()
+        if validation:
+            line += f", val top-1 error {validation.top1_error:.1f}%, top-5 {validation.top5_error:.1f}%"
+        self.recorder.log(line)
+        if state.step % self.epoch_steps == 0:
+            # These totals are summed over the ranks, so every rank reaches the same decision.
+            watched, state.since_epoch = validation or state.since_epoch, Tally()
+            if watched.images:
+                before, state.plateau = (
+                    state.plateau,
+                    schedule.watch_plateau(config.schedule, state.plateau, watched.top1_error),
+                )
+                if state.plateau.drops > before.drops:
+                    self.recorder.log(
+                        f"The error has stopped falling: drop {state.plateau.drops} of the rate."
+                    )
+        return validation
+
+    def _validate(self) -> Tally | None:
+        if self.val_split is None:
+            return None
+        protocol = default_protocol("center", self.card)
+        members = [(self.stepper.net, self.card)]
+        tally = score_split(members, self.val_split, protocol, self.world, self.config.compute.precision)
+        if not math.isfinite(tally.loss):
+            raise health.Diverged(f"The validation loss was not finite at step {self.state.step}")
+        self.latest |= tally.as_metrics("")
+        self.recorder.add_metrics(self.state.step, tally.as_metrics(""))
+        self.pace.start_window()
+        return tally
+
+    def _save(self, validation: Tally | None) -> None:
+        state = self.state.model_copy(deep=True)
+        record = CheckpointRecord(
+            state=state, epoch=state.step / self.epoch_steps, lr=self.lr, validation=validation
+        )
+        self.recorder.save(record, self.stepper.net.state_dict(), self.stepper.momentum)
+        self.saved_at = time.monotonic()
+
+    def _pace_figures(self) -> dict[str, float]:
+        return {"epoch": self.state.step / self.epoch_steps, "lr": self.lr, **self.pace.figures()}
+
+    def _figures(self) -> dict[str, float]:
+        return self.latest | self._pace_figures()
+
+    def _describe(self) -> str:
+        config, world = self.config, self.world
+        share = -(-config.optim.batch_size // world.size)
+        passes = -(-share // self.stepper.micro_batch)
+        return (
+            f"Training {config.model.name} on {len(self.loader.split):,} images for {self.last_step:,} steps: "
+            f"{world.size} x {world.device.type}, {'bf16' if world.uses_bf16(config.compute.precision) else 'fp32'}"
+            f"{', compiled' if self.stepper.compiled else ''}, {share} images a worker in {passes} pass(es)."
+        )

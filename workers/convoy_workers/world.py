@@ -1,0 +1,80 @@
+"""A process's place among the ranks of a job, and the hardware that it computes on."""
+
+import ctypes
+import platform
+from dataclasses import dataclass, field
+from typing import Literal
+
+import torch
+from torch import Tensor
+from torch import distributed as dist
+
+Precision = Literal["auto", "bf16", "fp32"]
+
+
+@dataclass(frozen=True)
+class World:
+    rank: int = 0
+    size: int = 1
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    cores: int = 1
+    control: dist.ProcessGroup | None = None
+    """Carries decisions between the hosts, so that they never wait for a GPU."""
+
+    @property
+    def is_leader(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    @property
+    def decode_threads(self) -> int:
+        return max(1, self.cores - 1) if self.on_gpu else self.cores
+
+    def sum(self, values: Tensor) -> list[float]:
+        """Totals over all ranks. Waits for the device."""
+        if self.size > 1:
+            values = values.clone()
+            dist.all_reduce(values)
+        return values.tolist()
+
+    def as_leader_says(self, *values: int) -> list[int]:
+        if self.size == 1:
+            return list(values)
+        shared = torch.tensor(values, dtype=torch.int64)
+        dist.broadcast(shared, src=0, group=self.control)
+        return shared.tolist()
+
+    def uses_bf16(self, precision: Precision) -> bool:
+        if precision != "auto":
+            return precision == "bf16"
+        if self.on_gpu:
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.cpu._is_avx512_bf16_supported()
+
+    def autocast(self, precision: Precision) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.uses_bf16(precision))
+
+
+def enter_world(device: torch.device, cores: int) -> World:
+    """Tune this process for computing, and describe it. Any process group must already exist."""
+    torch.set_num_threads(cores)
+    if device.type == "cuda":
+        torch.backends.cudnn.benchmark = True
+    else:
+        _keep_freed_memory()
+    if not dist.is_initialized() or dist.get_world_size() == 1:
+        return World(0, 1, device, cores)
+    control = dist.new_group(backend="gloo") if device.type == "cuda" else None
+    return World(dist.get_rank(), dist.get_world_size(), device, cores, control)
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large tensors back to the kernel, and a third of a step then goes in page faults."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_max, 0)
+        libc.mallopt(trim_threshold, -1)
