@@ -107,8 +107,9 @@ def _labels_from_files(
             advice = "Add them, or remove the images." if any(labels) else WHAT_TO_SUPPLY
             if given and given.in_order and not any(labels):
                 advice = (
-                    f"A list needs one line for each image ({len(given.in_order):,} lines, {len(images):,} images) "
-                    "and names that sort in only one way. A CSV of file,label rows needs neither."
+                    f"A list needs one line for each image (it has {len(given.in_order):,} for "
+                    f"{len(images):,}) and names that sort in only one way. "
+                    "A CSV of file,label rows needs neither."
                 )
             raise ConvoyError(f"There are no labels for {some_of(missing)}{where}. {advice}")
     if given and not labelled:

@@ -11,6 +11,7 @@ from convoy_workers.data.packing.tables import read_rows
 from convoy_workers.errors import ConvoyError
 
 _WNID_LINE = re.compile(r"(?:\d+[\s,;:]+)?(n\d{8})\b[\s,;:|]*(?:(\d+)[\s,]+)?(.*)", re.IGNORECASE | re.DOTALL)
+_WNID_LOOKALIKE = re.compile(r"\bn\d{5}", re.IGNORECASE)
 _HEADINGS = {"class", "classes", "class name", "class_name", "label", "labels", "name", "category"}
 
 
@@ -25,9 +26,10 @@ class ClassList:
 def read_class_list(file: SourceFile) -> ClassList:
     """Wnids are sorted. Other classes keep the file's order."""
     lines = [(number, ", ".join(cells)) for number, cells in read_rows(file, split_on_spaces=False)]
-    first = next((n for n, (_, line) in enumerate(lines) if _WNID_LINE.fullmatch(line)), len(lines))
+    # Titles are passed over, but not a mistyped first wnid, whose loss would shift every label.
+    first = next((n for n, (_, line) in enumerate(lines) if _WNID_LOOKALIKE.search(line)), 0)
     entries, numbers = [], {}
-    if first < len(lines):
+    if any(_WNID_LINE.fullmatch(line) for _, line in lines):
         for number, line in lines[first:]:
             if not (match := _WNID_LINE.fullmatch(line)):
                 raise ConvoyError(

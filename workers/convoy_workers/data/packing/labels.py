@@ -90,7 +90,10 @@ class Labels:
         def likeness(entry: _Entry) -> tuple[int, bool]:
             *its_folders, its_name = _parts(entry.path)
             pairs = zip(reversed(folders), reversed(its_folders), strict=False)
-            return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs))), its_name == name
+            return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs))), its_name in (
+                name,
+                image_stem(name),
+            )
 
         best = max(entries, key=likeness)
         for other in entries:

@@ -36,7 +36,8 @@ def publish(
     shards: Shards, left_out: list[SkippedImage], config: PackConfig, workspace: Workspace, pool: Pool
 ) -> Manifest:
     dest = workspace.dest
-    splits, skipped = {}, list(left_out)
+    skipped = list(left_out)
+    splits: dict[str, Split] = {}
     contents: dict[str, bytes] = {}
     moves: dict[Path, str] = {}
     for name in sorted(shards.splits, key=lambda name: (name != "train", name != "val", name)):

@@ -45,8 +45,8 @@ def write_shards(
         shuffled = [samples[n] for n in np.random.default_rng(config.seed).permutation(len(samples))]
         for start, stop in _shard_bounds(shuffled, config.shard_megabytes):
             inputs = (source_stamp, settings, labels, split, start)
-            tar, receipt = (workspace.file_for(*inputs, suffix=suffix) for suffix in (".tar", ".json"))
-            plans.append(_ShardPlan(split, start, shuffled[start:stop], tar, receipt))
+            files = (workspace.file_for(*inputs, suffix=suffix) for suffix in (".tar", ".json"))
+            plans.append(_ShardPlan(split, start, shuffled[start:stop], *files))
     workspace.drop_stale_work()
 
     def finish(plan: _ShardPlan, advance: Advance) -> Receipt:
