@@ -56,8 +56,9 @@ def test_devkit_numbers_are_not_class_indices(packed):
     assert classes_by_name(packed(VAL, labels=made.GROUND_TRUTH, classes=made.MAP_CLSLOC), "val") == EXPECTED
 
 
-def test_numbers_in_a_table_are_class_indices(packed):
-    dataset = packed(under("train", made.TRAIN_FOLDERS) | under("val", VAL), labels=rows("{file} {index}\n"))
+@pytest.mark.parametrize("row", ["{file} {index}\n", "{file},{index}.0\n", "{file},{index}.00E+00\n"])
+def test_numbers_in_a_table_are_class_indices(row, packed):
+    dataset = packed(under("train", made.TRAIN_FOLDERS) | under("val", VAL), labels=rows(row))
     assert classes_by_name(dataset, "val") == EXPECTED
 
 
@@ -70,6 +71,12 @@ def test_a_table_tells_equal_names_apart_by_folder(packed):
     labels = "path,label\none/1.jpg,great dane\ntwo/1.jpg,cat\n"
     dataset = packed({"one/1.jpg": plain(), "two/1.jpg": plain()}, labels=labels)
     assert classes_by_name(dataset) == {"one/1.jpg": "great dane", "two/1.jpg": "cat"}
+
+
+def test_accents_and_spaces_match_however_they_are_coded(packed):
+    name = "cafe\N{COMBINING ACUTE ACCENT}.jpg"
+    dataset = packed({name: plain(), "b.jpg": plain()}, labels="café.jpg,great\xa0dane\nb.jpg,great dane")
+    assert classes_by_name(dataset) == {name: "great dane", "b.jpg": "great dane"}
 
 
 TWO = {"2.jpg": plain(), "10.jpg": plain()}

@@ -9,7 +9,7 @@ from convoy_workers.data.packing.classes import ClassList, in_label_order, match
 from convoy_workers.data.packing.labels import Label
 from convoy_workers.data.packing.layout import SplitFolder, find_splits, rename_only_split
 from convoy_workers.data.packing.metadata import WHAT_TO_SUPPLY, Metadata, gather_metadata
-from convoy_workers.data.packing.naming import ARCHIVE_SUFFIX, IMAGE_SUFFIX, class_id, some_of
+from convoy_workers.data.packing.naming import ARCHIVE_SUFFIX, IMAGE_SUFFIX, class_id, folded, some_of
 from convoy_workers.data.packing.progress import OnProgress, reported
 from convoy_workers.data.packing.scanning import Scanner, SourceFile
 from convoy_workers.errors import ConvoyError
@@ -159,15 +159,15 @@ def _settle_classes(
                 "Name the classes alike in both, or list them all with --classes."
             )
         if name in from_files:
-            _refuse_case_twins(classes)
+            _refuse_near_twins(classes)
     return used
 
 
-def _refuse_case_twins(classes: set[str]) -> None:
+def _refuse_near_twins(classes: set[str]) -> None:
     spellings: dict[str, str] = {}
     for name in sorted(classes):
-        if (other := spellings.setdefault(name.casefold(), name)) != name:
+        if (other := spellings.setdefault(folded(name), name)) != name:
             raise ConvoyError(
-                f"The labels '{other}' and '{name}' differ only in case. "
+                f"The labels {other!r} and {name!r} differ only in case or punctuation. "
                 "Spell them alike, or list the classes with --classes."
             )

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from convoy_workers.data.packing.naming import WNID, class_id, some_of
+from convoy_workers.data.packing.naming import WNID, class_id, folded, some_of
 from convoy_workers.data.packing.scanning import SourceFile
 from convoy_workers.data.packing.tables import read_rows
 from convoy_workers.errors import ConvoyError
@@ -56,11 +56,11 @@ def in_label_order(classes: Collection[str]) -> list[str]:
 
 
 def match_classes(written: Iterable[str], known: list[str]) -> dict[str, str]:
-    """The known class that each text means: itself, itself in another case, or a class index."""
-    meanings = {name.casefold(): name for name in known} | {name: name for name in known}
+    """The known class that each text means: itself, itself spelt a little differently, or a class index."""
+    meanings = {folded(name): name for name in known} | {name: name for name in known}
     if not any(map(str.isdecimal, known)):
         meanings |= {str(index): name for index, name in enumerate(known)}
-    return {text: meanings.get(text) or meanings.get(text.casefold(), text) for text in written}
+    return {text: meanings.get(text) or meanings.get(folded(text), text) for text in written}
 
 
 def leading_wnid(name: str) -> str | None:

@@ -18,6 +18,7 @@ from convoy_workers.data.packing.naming import (
     WNID,
     are_in_other_splits,
     class_id,
+    folded,
 )
 from convoy_workers.data.packing.scanning import SourceFile
 from convoy_workers.data.packing.tables import Row, read_rows
@@ -28,6 +29,7 @@ _FILE_HEADINGS = "file filename filepath path image imageid imagename imagepath 
 _LABEL_HEADINGS = (  # noqa: SIM905
     "wnid synset predictionstring label class classname category labels classindex classid target"
 ).split()
+_SPREADSHEET_NUMBER = re.compile(r"\d+\.\d+(e\+?\d+)?", re.IGNORECASE)
 _PREDICTION_STRING = re.compile(r"n\d{8}\s+-?\d", re.IGNORECASE)
 
 
@@ -44,11 +46,11 @@ class _Entry(NamedTuple):
 
 
 def image_stem(name: str) -> str:
-    return IMAGE_SUFFIX.sub("", name).casefold()
+    return folded(IMAGE_SUFFIX.sub("", name))
 
 
 def _parts(path: str) -> list[str]:
-    return re.split(r"[/\\]", path.casefold())
+    return re.split(r"[/\\]", folded(path))
 
 
 def _has_one_order(images: list[SourceFile]) -> bool:
@@ -190,6 +192,12 @@ def _find_columns(file: SourceFile, rows: list[Row]) -> tuple[int, int, int]:
     return 0, names, candidates[0]
 
 
+def _class_in(cell: str) -> str:
+    """Spreadsheets and data frames write the class index 7 as 7.0 or 7.00E+00."""
+    is_index = _SPREADSHEET_NUMBER.fullmatch(cell) and float(cell).is_integer()
+    return str(int(float(cell))) if is_index else class_id(cell)
+
+
 def _table_entries(file: SourceFile, rows: list[Row]) -> Iterator[_Entry]:
     start, names, labels = _find_columns(file, rows)
     for line, cells in rows[start:]:
@@ -200,7 +208,7 @@ def _table_entries(file: SourceFile, rows: list[Row]) -> Iterator[_Entry]:
             label = (
                 Label(parse_prediction_string(text).boxes[0].class_id, text)
                 if is_kaggle
-                else Label(class_id(text))
+                else Label(_class_in(text))
             )
         except ValueError as error:
             raise ConvoyError(f"{file}, line {line}: cannot read '{text}': {error}. Mend it.") from error

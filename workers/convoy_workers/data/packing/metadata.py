@@ -12,6 +12,7 @@ from convoy_workers.data.packing.naming import (
     CLASS_TABLES,
     GROUND_TRUTH,
     are_in_other_splits,
+    folded,
     is_metadata,
     is_xml,
     split_named,
@@ -58,7 +59,7 @@ def gather_metadata(
     xml_by_stem = defaultdict(list)
     for file in files:
         if is_xml(file.name):
-            xml_by_stem[file.name.rpartition(".")[0].casefold()].append(file)
+            xml_by_stem[folded(file.name.rpartition(".")[0])].append(file)
     return Metadata(
         tables.words,
         read_labels(given[0], numbers) if given else None,

@@ -1,6 +1,7 @@
 """What the names of files and folders say about them."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 
 WNID = re.compile(r"n\d{8}", re.IGNORECASE)
@@ -37,6 +38,11 @@ def split_mentioned(name: str) -> str | None:
 
 def class_id(text: str) -> str:
     return text.lower() if WNID.fullmatch(text) else printable(text)
+
+
+def folded(text: str) -> str:
+    """Equal for texts that differ only in case, a final full stop or the coding of accents and spaces."""
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
 
 
 def printable(name: str) -> str:

@@ -16,7 +16,7 @@ def read_rows(file: SourceFile, split_on_spaces: bool) -> list[Row]:
         text = file.read().decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise ConvoyError(f"{file} is not UTF-8 text. Save it as a UTF-8 text or CSV file.") from error
-    lines = [line.strip(" \n") for line in io.StringIO(text, newline=None)]
+    lines = [line.replace("\N{NO-BREAK SPACE}", " ").strip(" \n") for line in io.StringIO(text, newline=None)]
     lines = ["" if line.startswith("#") else line for line in lines]
     lines_with = {mark: sum(mark in line for line in lines) for mark in "\t;|,"}
     separator = max(lines_with, key=lambda mark: lines_with[mark])
