@@ -82,9 +82,7 @@ def xml(*boxes, width=24, height=16):
 
 
 # A tiny ImageNet: one colour for each class, and a box on every val image and one train image a class.
-TRAIN = {
-    wnid: {f"{wnid}_{n}.JPEG": plain(COLOURS[wnid], width=24 + n) for n in range(3)} for wnid in DEVKIT_ORDER
-}
+TRAIN = {wnid: {f"{wnid}_{n}.JPEG": plain(COLOURS[wnid], width=24 + n) for n in range(3)} for wnid in DEVKIT_ORDER}
 VAL_CLASSES = {f"ILSVRC2012_val_{n + 1:08d}": WNIDS[label] for n, label in enumerate([1, 2, 0, 0, 2])}
 VAL = {f"{stem}.JPEG": plain(COLOURS[wnid]) for stem, wnid in VAL_CLASSES.items()}
 TRAIN_FOLDERS = {f"{wnid}/{name}": image for wnid in TRAIN for name, image in TRAIN[wnid].items()}

@@ -54,9 +54,7 @@ def test_damaged_images_are_skipped_and_named(packed):
     dataset = packed({f"val/a/{name}": image for name, image in (damaged | {"whole.jpg": whole}).items()})
     assert counts(dataset) == {"val": 1}
     skipped = dataset.manifest.skipped
-    assert [(image.split, image.name) for image in skipped] == [
-        ("val", f"a/{name}") for name in sorted(damaged)
-    ]
+    assert [(image.split, image.name) for image in skipped] == [("val", f"a/{name}") for name in sorted(damaged)]
     assert all(image.reason for image in skipped)
 
 

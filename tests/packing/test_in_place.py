@@ -68,6 +68,11 @@ def test_damaged_images_are_left_out_of_the_index(packed, dest):
     assert verify(str(dest)) == []
 
 
+def test_a_name_that_webdataset_cuts_at_a_dot_is_not_lost_in_silence(packed):
+    dataset = packed({FIRST: shard([*made.TRAIN_FOLDERS.items(), (f"{WNIDS[0]}/a.b.JPEG", made.plain())])})
+    assert [image.name for image in dataset.manifest.skipped] == ["a"]
+
+
 def test_overwriting_never_removes_shards_that_were_indexed_in_place(source, dest):
     run_pack(write(source, noisy_classes()), dest)
     shards = {name: content for name, content in contents(dest).items() if name.endswith(".tar")}

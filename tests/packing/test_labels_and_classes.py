@@ -9,8 +9,7 @@ EXPECTED = {f"{stem}.JPEG": wnid for stem, wnid in made.VAL_CLASSES.items()}
 
 def rows(pattern):
     return "".join(
-        pattern.format(file=file, stem=file[:-5], wnid=wnid, index=WNIDS.index(wnid))
-        for file, wnid in EXPECTED.items()
+        pattern.format(file=file, stem=file[:-5], wnid=wnid, index=WNIDS.index(wnid)) for file, wnid in EXPECTED.items()
     )
 
 

@@ -85,7 +85,7 @@ def test_xml_stays_with_its_own_class_and_split(packed):
     assert not any(sample.boxes for sample in stored(dataset, "val"))
 
 
-@pytest.mark.parametrize("folder", ["", "val/", "val/images/"])
+@pytest.mark.parametrize("folder", ["", "val/", "val/images/", "unsorted/"])
 def test_flat_images_without_labels_are_told_what_to_supply(folder, packed):
     with pytest.raises(ConvoyError, match=r"--labels.*devkit.*LOC_val_solution.csv"):
         packed({folder + name: image for name, image in made.VAL.items()})
@@ -97,9 +97,7 @@ def test_a_class_called_train_is_not_a_split(packed):
 
 
 def test_a_class_called_train_inside_splits(packed):
-    dataset = packed(
-        {f"{s}/{name}/1.jpg": plain() for s in ("train", "val", "test") for name in ("bus", "train")}
-    )
+    dataset = packed({f"{s}/{name}/1.jpg": plain() for s in ("train", "val", "test") for name in ("bus", "train")})
     assert (dataset.manifest.classes, counts(dataset)) == (
         ["bus", "train"],
         {"train": 2, "val": 2, "test": 2},

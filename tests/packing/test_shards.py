@@ -64,9 +64,7 @@ def test_dots_repeats_and_odd_names_stay_distinct(packed):
 
 
 def test_names_that_are_not_text(source, dest):
-    write(
-        source, {"a.tar": tar_of({os.fsdecode(b"\xff/\xfe.jpg"): noise(0), os.fsdecode(b"b/\xfd.jpg"): b""})}
-    )
+    write(source, {"a.tar": tar_of({os.fsdecode(b"\xff/\xfe.jpg"): noise(0), os.fsdecode(b"b/\xfd.jpg"): b""})})
     dataset = run_pack(source / "a.tar", dest)
     assert (counts(dataset), len(dataset.manifest.skipped)) == ({"train": 1}, 1)
 
@@ -78,9 +76,7 @@ def test_names_that_are_not_text(source, dest):
     megabytes=st.floats(0.001, 0.05),
     seed=st.integers(0, 2**64),
 )
-def test_a_val_cut_takes_its_share_of_each_class_and_loses_nothing(
-    tmp_path_factory, sizes, fraction, megabytes, seed
-):
+def test_a_val_cut_takes_its_share_of_each_class_and_loses_nothing(tmp_path_factory, sizes, fraction, megabytes, seed):
     folder = tmp_path_factory.mktemp("cut")
     files = {f"c{c}/{n}.jpg": noise(100 * c + n) for c, size in enumerate(sizes) for n in range(size)}
     options = {"val_fraction": fraction, "shard_megabytes": megabytes, "seed": seed}

@@ -53,9 +53,7 @@ def read_xml(file: SourceFile) -> Annotation:
             )
             for found in root.iterfind("{*}object")
         ]
-        height, width = (
-            _number(root.findtext(f"{{*}}size/{{*}}{side}") or "0") for side in ("height", "width")
-        )
+        height, width = (_number(root.findtext(f"{{*}}size/{{*}}{side}") or "0") for side in ("height", "width"))
     except (ElementTree.ParseError, ValueError, LookupError) as error:
         raise ConvoyError(f"Cannot read the boxes in {file}: {error}. Mend or remove the file.") from error
     return Annotation(boxes, height, width)

@@ -58,9 +58,7 @@ def build_catalogue(
             continue  # the test images, whose labels were never published
         class_folders = set(filter(None, map(folder.class_folder, folder.images)))
         by_folder: dict[str | None, Label] = {found: Label(class_id(found)) for found in class_folders}
-        labels = from_files.get(name) or [
-            by_folder.get(folder.class_folder(image)) for image in folder.images
-        ]
+        labels = from_files.get(name) or [by_folder.get(folder.class_folder(image)) for image in folder.images]
         splits[name] = []
         for image, label in zip(reported(folder.images, "labelling", on_progress), labels, strict=True):
             if label:
@@ -69,16 +67,10 @@ def build_catalogue(
                 boxes = xml or label.prediction_string or metadata.prediction_string_of(image)
                 splits[name].append(Sample(image, folder, label.class_id, boxes))
             else:
-                skipped.append(
-                    SkippedImage(split=name, name=folder.name_of(image), reason="in no class folder")
-                )
+                skipped.append(SkippedImage(split=name, name=folder.name_of(image), reason="in no class folder"))
     classes = _settle_classes(splits, set(from_files), listed)
-    words = metadata.words | {
-        name: text for name, text in (listed.words if listed else {}).items() if text != name
-    }
-    return Catalogue(
-        {name: words.get(name, name) for name in classes}, rename_only_split(splits, split_name), skipped
-    )
+    words = metadata.words | {name: text for name, text in (listed.words if listed else {}).items() if text != name}
+    return Catalogue({name: words.get(name, name) for name in classes}, rename_only_split(splits, split_name), skipped)
 
 
 def _labels_from_files(
@@ -96,9 +88,7 @@ def _labels_from_files(
             [None] * len(images) if sources else _labels_from_xml(images, metadata, on_progress)
         )
         for source in sources:
-            labels = [
-                old or new for old, new in zip(labels, source.of(images, in_need == [name]), strict=True)
-            ]
+            labels = [old or new for old, new in zip(labels, source.of(images, in_need == [name]), strict=True)]
         missing = [str(image) for image, label in zip(images, labels, strict=True) if label is None]
         if not missing:
             labelled[name] = labels
@@ -120,9 +110,7 @@ def _labels_from_files(
     return labelled
 
 
-def _labels_from_xml(
-    images: list[SourceFile], metadata: Metadata, on_progress: OnProgress
-) -> list[Label | None]:
+def _labels_from_xml(images: list[SourceFile], metadata: Metadata, on_progress: OnProgress) -> list[Label | None]:
     labels: list[Label | None] = []
     for image in reported(images, "reading labels", on_progress):
         file = metadata.xml_of(image, set())
@@ -133,9 +121,7 @@ def _labels_from_xml(
     return labels
 
 
-def _settle_classes(
-    splits: dict[str, list[Sample]], from_files: set[str], listed: ClassList | None
-) -> list[str]:
+def _settle_classes(splits: dict[str, list[Sample]], from_files: set[str], listed: ClassList | None) -> list[str]:
     """The classes in label order. Each sample's class is respelt as it is there."""
     written = {name: {sample.class_id for sample in samples} for name, samples in splits.items()}
     known = list(listed.words) if listed else in_label_order(written.get("train", ()))
@@ -146,9 +132,7 @@ def _settle_classes(
     used = in_label_order(set(meanings.values()))
     if listed:
         if unknown := [name for name in used if name not in listed.words]:
-            raise ConvoyError(
-                f"The --classes file does not list {some_of(unknown)}. Add them, or remove their images."
-            )
+            raise ConvoyError(f"The --classes file does not list {some_of(unknown)}. Add them, or remove their images.")
         return known
     for name, texts in written.items():
         classes = {meanings[text] for text in texts}

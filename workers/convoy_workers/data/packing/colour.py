@@ -13,9 +13,7 @@ _IMAGES_PER_TASK = 50
 _PIXELS_PER_IMAGE = 4096
 
 
-def colour_statistics(
-    shards: list[Path], index: np.ndarray, seed: int, pool: Pool
-) -> tuple[np.ndarray, np.ndarray]:
+def colour_statistics(shards: list[Path], index: np.ndarray, seed: int, pool: Pool) -> tuple[np.ndarray, np.ndarray]:
     """Each image of a seeded sample counts equally, whatever its size."""
     chosen = np.sort(np.random.default_rng([seed, 2]).permutation(len(index))[:_IMAGES])
 

@@ -51,8 +51,7 @@ def index_shards(
         found = len(receipt.rows) + len(receipt.skipped)
         if promised.get(path, found) != found:
             raise ConvoyError(
-                f"{path} holds {found:,} samples, but {_INFO_FILE} says {promised[path]:,}. "
-                "Download it again."
+                f"{path} holds {found:,} samples, but {_INFO_FILE} says {promised[path]:,}. Download it again."
             )
         advance(1)
         return receipt

@@ -25,10 +25,8 @@ from convoy_workers.data.packing.tables import Row, read_rows
 from convoy_workers.errors import ConvoyError
 
 # Headings in order of preference, reduced to their letters.
-_FILE_HEADINGS = "file filename filepath path image imageid imagename imagepath img id name".split()  # noqa: SIM905
-_LABEL_HEADINGS = (  # noqa: SIM905
-    "wnid synset predictionstring label class classname category labels classindex classid target"
-).split()
+_FILE_HEADINGS = "file filename filepath path image imageid imagename imagepath img id name"
+_LABEL_HEADINGS = "wnid synset predictionstring label class classname category labels classindex target"
 _SPREADSHEET_NUMBER = re.compile(r"\d+\.\d+(e\+?\d+)?", re.IGNORECASE)
 _PREDICTION_STRING = re.compile(r"n\d{8}\s+-?\d", re.IGNORECASE)
 
@@ -92,10 +90,8 @@ class Labels:
         def likeness(entry: _Entry) -> tuple[int, bool]:
             *its_folders, its_name = _parts(entry.path)
             pairs = zip(reversed(folders), reversed(its_folders), strict=False)
-            return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs))), its_name in (
-                name,
-                image_stem(name),
-            )
+            shared_folders = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+            return shared_folders, its_name in (name, image_stem(name))
 
         best = max(entries, key=likeness)
         for other in entries:
@@ -133,9 +129,7 @@ def _read_meta(file: SourceFile) -> ClassList:
         words = {str(row["WNID"]): str(row["words"]) for row in synsets if "words" in synsets.dtype.names}
         return ClassList(words, {int(row["ILSVRC2012_ID"]): str(row["WNID"]) for row in synsets})
     except Exception as error:  # scipy's errors have no common base
-        raise ConvoyError(
-            f"Cannot read the classes in {file} ({error}). Download the devkit again."
-        ) from error
+        raise ConvoyError(f"Cannot read the classes in {file} ({error}). Download the devkit again.") from error
 
 
 def read_labels(file: SourceFile, devkit_numbers: dict[int, str]) -> Labels:
@@ -169,9 +163,9 @@ def _listed_classes(file: SourceFile, rows: list[Row], devkit_numbers: dict[int,
             )
 
 
-def _heading_column(cells: list[str], headings: list[str]) -> int | None:
+def _heading_column(cells: list[str], headings: str) -> int | None:
     letters = [re.sub(r"[\W_]", "", cell.lower()) for cell in cells]
-    return next((letters.index(heading) for heading in headings if heading in letters), None)
+    return next((letters.index(heading) for heading in headings.split() if heading in letters), None)
 
 
 def _find_columns(file: SourceFile, rows: list[Row]) -> tuple[int, int, int]:
@@ -206,9 +200,7 @@ def _table_entries(file: SourceFile, rows: list[Row]) -> Iterator[_Entry]:
         try:
             is_kaggle = _PREDICTION_STRING.match(text)
             label = (
-                Label(parse_prediction_string(text).boxes[0].class_id, text)
-                if is_kaggle
-                else Label(_class_in(text))
+                Label(parse_prediction_string(text).boxes[0].class_id, text) if is_kaggle else Label(_class_in(text))
             )
         except ValueError as error:
             raise ConvoyError(f"{file}, line {line}: cannot read '{text}': {error}. Mend it.") from error

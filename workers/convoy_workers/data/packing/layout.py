@@ -36,9 +36,7 @@ class SplitFolder:
         return printable("/".join((*image.folder[self.depth :], image.name)))
 
 
-def find_splits(
-    images: Iterable[SourceFile], source_name: str
-) -> tuple[dict[str, SplitFolder], list[SourceFile]]:
+def find_splits(images: Iterable[SourceFile], source_name: str) -> tuple[dict[str, SplitFolder], list[SourceFile]]:
     """The splits, and the images that lie outside them."""
     listed: ImagesByFolder = defaultdict(list)
     for image in images:
@@ -102,6 +100,7 @@ def _describe(folders: ImagesByFolder, depth: int, source_name: str) -> SplitFol
             any(len(folder) > depth + 1 for folder in below)
             or child.lower() in (*_WRAPPERS, source_name.lower())
             or split_named(child)
+            or all(OFFICIAL_VAL_IMAGE.match(image.name) for image in images)
         )
         if others or WNID.fullmatch(child) or not is_wrapper:
             return SplitFolder(images, depth, has_class_folders=True)

@@ -28,9 +28,7 @@ def pack(config: PackConfig, on_progress: OnProgress = ignore_progress) -> Manif
         _check_vacant(dest, config)  # another pack may have finished since the first look
         listed = _listed_classes(config)
         if paths := find_shards(source):
-            return publish(
-                index_shards(paths, listed, config.split, workspace, pool), [], config, workspace, pool
-            )
+            return publish(index_shards(paths, listed, config.split, workspace, pool), [], config, workspace, pool)
         labels = _local(config.labels, "--labels") if config.labels else None
         catalogue = build_catalogue(scanner, source, labels, listed, config.split, on_progress)
         shards = write_shards(catalogue, config, scanner.stamp, workspace, pool)
@@ -53,9 +51,7 @@ def check_pack(config: PackConfig) -> None:
         source, dest = _local(config.source, "SOURCE"), _local(config.dest, "DEST")
         nearest = next(path for path in (dest, *dest.parents) if path.exists())
         if not (nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)):
-            raise ConvoyError(
-                f"Cannot write to {dest}: {nearest} is not a writable folder. Choose another DEST."
-            )
+            raise ConvoyError(f"Cannot write to {dest}: {nearest} is not a writable folder. Choose another DEST.")
         _check_vacant(dest, config)
         if find_shards(source):
             for option in ("short_side", "val_fraction", "labels"):
@@ -64,9 +60,7 @@ def check_pack(config: PackConfig) -> None:
                         f"{source} holds WebDataset shards, which are indexed as they are. "
                         f"Leave --{option.replace('_', '-')} out, or pack the original images."
                     )
-        elif dest == source or (
-            dest.is_relative_to(source) and any(dest.glob("*")) and not is_pack_folder(dest)
-        ):
+        elif dest == source or (dest.is_relative_to(source) and any(dest.glob("*")) and not is_pack_folder(dest)):
             raise ConvoyError(f"DEST {dest} holds files of the source. Choose a new or empty folder.")
 
 
@@ -80,16 +74,12 @@ def _local(place: str, role: str) -> Path:
 
 
 def _listed_classes(config: PackConfig) -> ClassList | None:
-    return (
-        read_class_list(SourceFile.on_disk(_local(config.classes, "--classes"))) if config.classes else None
-    )
+    return read_class_list(SourceFile.on_disk(_local(config.classes, "--classes"))) if config.classes else None
 
 
 def _check_vacant(dest: Path, config: PackConfig) -> None:
     if (dest / MANIFEST_FILE).exists() and not config.overwrite:
-        raise ConvoyError(
-            f"{dest} already holds a data set. Choose another DEST, or replace it with --overwrite."
-        )
+        raise ConvoyError(f"{dest} already holds a data set. Choose another DEST, or replace it with --overwrite.")
 
 
 @contextmanager
@@ -100,6 +90,4 @@ def _file_errors_explained() -> Iterator[None]:
         if error.errno is None:  # not the system's
             raise
         where = f": {error.filename}" if error.filename else ""
-        raise ConvoyError(
-            f"{error.strerror}{where}. Mend that and pack again; finished shards are kept."
-        ) from error
+        raise ConvoyError(f"{error.strerror}{where}. Mend that and pack again; finished shards are kept.") from error

@@ -31,17 +31,13 @@ class _Recorder(io.RawIOBase):
         return chunk
 
 
-def download(
-    name: str, folder: Path, url: str | None = None, on_progress: OnProgress = ignore_progress
-) -> Path:
+def download(name: str, folder: Path, url: str | None = None, on_progress: OnProgress = ignore_progress) -> Path:
     """The set's archive in `folder`, which `pack` accepts. One that is there already is not fetched again."""
     if name not in PUBLIC_SETS:
         raise ConvoyError(f"There is no public set called '{name}'. Choose from: {', '.join(PUBLIC_SETS)}.")
     url = url or PUBLIC_SETS[name]
     if not url.lower().startswith(("http://", "https://")):
-        raise ConvoyError(
-            f"{url} is not an http or https address. Pack a local file with `convoy data pack`."
-        )
+        raise ConvoyError(f"{url} is not an http or https address. Pack a local file with `convoy data pack`.")
     archive = LocalPath(str(folder / f"{name}-{hashlib.sha256(url.encode()).hexdigest()[:8]}.tgz"))
     if archive.exists():
         return archive.path
@@ -59,7 +55,5 @@ def download(
     except (gzip.BadGzipFile, zlib.error) as error:
         raise ConvoyError(f"{url} did not give a whole .tgz archive ({error}). Check the address.") from error
     except (OSError, HTTPException, ValueError) as error:
-        raise ConvoyError(
-            f"Cannot download {url}: {error}. Try again, or give a mirror with --url."
-        ) from error
+        raise ConvoyError(f"Cannot download {url}: {error}. Try again, or give a mirror with --url.") from error
     return archive.path

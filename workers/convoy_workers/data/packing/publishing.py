@@ -54,9 +54,7 @@ def publish(
             mean, covariance = colour_statistics(paths, index, config.seed, pool)
         splits[name] = _describe(name, receipts, index, shards.in_place, dest.path, contents)
         if not shards.in_place:
-            moves |= {
-                receipt.path: shard.path for receipt, shard in zip(receipts, splits[name].shards, strict=True)
-            }
+            moves |= {receipt.path: shard.path for receipt, shard in zip(receipts, splits[name].shards, strict=True)}
     manifest = Manifest(
         classes=list(shards.classes),
         class_names=list(shards.classes.values()),

@@ -80,9 +80,7 @@ class SourceFile:
 
 
 def _damaged(archive: object) -> ConvoyError:
-    return ConvoyError(
-        f"{archive} is cut short, damaged, or not a tar or zip archive. Download or copy it again."
-    )
+    return ConvoyError(f"{archive} is cut short, damaged, or not a tar or zip archive. Download or copy it again.")
 
 
 def _is_ignored(name: str) -> bool:

@@ -52,5 +52,5 @@ def tar_samples(file: BinaryIO) -> Iterator[TarSample]:
     for key, group in groupby(parts, lambda part: part[0]):
         extents = {f".{extension}".lower(): extent for _, extension, extent in group}
         image = next((extent for suffix, extent in extents.items() if IMAGE_SUFFIX.match(suffix)), ABSENT)
-        if key and (image != ABSENT or ".cls" in extents):
+        if key and any(IMAGE_SUFFIX.search(suffix) or suffix == ".cls" for suffix in extents):
             yield TarSample(key, image, extents.get(".cls", ABSENT), extents.get(".json", ABSENT))

@@ -56,9 +56,7 @@ def write_shards(
         return _write(plan, labels, config.short_side, advance)
 
     receipts = defaultdict(list)
-    for plan, receipt in zip(
-        plans, pool.map("packing", finish, plans, sum(map(len, splits.values()))), strict=True
-    ):
+    for plan, receipt in zip(plans, pool.map("packing", finish, plans, sum(map(len, splits.values()))), strict=True):
         receipts[plan.split].append(receipt)
     return Shards(catalogue.classes, receipts, in_place=False)
 
@@ -79,9 +77,7 @@ def _cut_val(splits: dict[str, list[Sample]], fraction: float, seed: int) -> dic
         for sample, rank in zip(samples, random.permutation(len(samples)), strict=True):
             cut["val" if rank < count else "train"].append(sample)
     if not cut["val"]:
-        raise ConvoyError(
-            "No class has a second image to spare for val. Add images, or leave --val-fraction out."
-        )
+        raise ConvoyError("No class has a second image to spare for val. Add images, or leave --val-fraction out.")
     return cut
 
 
