@@ -36,9 +36,13 @@ class RunFolder:
     def record(self) -> Location:
         return self.location / "run.json"
 
+    @property
+    def inputs(self) -> Location:
+        return self.location / "inputs"
+
     def input_weights(self, position: int = 0) -> Location:
         """The run's own copy of weights that it starts from or scores, so that it needs no other run's files."""
-        return self.location / "inputs" / f"weights-{position}.safetensors"
+        return self.inputs / f"weights-{position}.safetensors"
 
     def attempt(self, number: int) -> "AttemptFolder":
         return AttemptFolder(self, number)

@@ -3,7 +3,7 @@
 import ctypes
 import platform
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast
 
 import torch
 from torch import Tensor
@@ -28,6 +28,12 @@ class World:
     @property
     def on_gpu(self) -> bool:
         return self.device.type == "cuda"
+
+    @property
+    def device_name(self) -> str:
+        if self.on_gpu:
+            return torch.cuda.get_device_name(self.device)
+        return f"{self.cores} {platform.machine()} core(s), {torch.backends.cpu.get_cpu_capability()}"
 
     @property
     def decode_threads(self) -> int:
@@ -67,7 +73,7 @@ def enter_world(device: torch.device, cores: int) -> World:
         _keep_freed_memory()
     if not dist.is_initialized() or dist.get_world_size() == 1:
         return World(0, 1, device, cores)
-    control = dist.new_group(backend="gloo") if device.type == "cuda" else None
+    control = cast(dist.ProcessGroup, dist.new_group(backend="gloo")) if device.type == "cuda" else None
     return World(dist.get_rank(), dist.get_world_size(), device, cores, control)
 
 

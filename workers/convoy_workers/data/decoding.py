@@ -75,9 +75,7 @@ def _plain_jpeg_height_field(encoded: Encoded) -> int | None:
             field = position + 5
         elif marker == _START_OF_SCAN:
             channels_in_scan = encoded[position + 4]
-            is_plain = (
-                field is not None and channels_in_scan == encoded[field + 4] and channels_in_scan in (1, 3)
-            )
+            is_plain = field is not None and channels_in_scan == encoded[field + 4] and channels_in_scan in (1, 3)
             return field if is_plain else None
         position += 2 + (encoded[position + 2] << 8 | encoded[position + 3])
     return None

@@ -84,9 +84,7 @@ class TrainLoader:
             }
             yield _Planned(step, order.samples[position], [held.get(read) for read in reads])
 
-    def _start_decoding(
-        self, planned: _Planned, decoders: ThreadPoolExecutor
-    ) -> tuple[Batch, list[Future[None]]]:
+    def _start_decoding(self, planned: _Planned, decoders: ThreadPoolExecutor) -> tuple[Batch, list[Future[None]]]:
         # Every rank draws for the whole batch and keeps its own part, so the rank count changes nothing.
         entries = self.split.index[planned.global_rows]
         random = np.random.default_rng([self.seed, *divmod(planned.step, self.steps_per_epoch), 1])
@@ -110,17 +108,12 @@ class TrainLoader:
                 offset, size, height, width = sources[place]
                 encoded = block.result().image(offset, size)
                 try:
-                    pixels[place] = self.augmentation.cut(
-                        encoded, height, width, Region(*regions[place].tolist())
-                    )
+                    pixels[place] = self.augmentation.cut(encoded, height, width, Region(*regions[place].tolist()))
                 except (OSError, ValueError) as error:
                     raise undecodable(self.split, rows[place], error) from error
 
         labels = np.where(rows == EMPTY, NO_LABEL, entries["label"]).astype(np.int64)
-        extras = [
-            torch.from_numpy(part)
-            for part in (labels, draws.flips[self.lanes], draws.color_shifts[self.lanes])
-        ]
+        extras = [torch.from_numpy(part) for part in (labels, draws.flips[self.lanes], draws.color_shifts[self.lanes])]
         batch = Batch(rows, crops, *(part.pin_memory() if self.pin_memory else part for part in extras))
         return batch, [decoders.submit(decode_from, first) for first in range(0, len(rows), IMAGES_PER_TASK)]
 

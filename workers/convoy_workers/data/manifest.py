@@ -96,9 +96,7 @@ class Dataset:
             name: [split.index.sha256, *(shard.sha256 for shard in split.shards)]
             for name, split in self.manifest.splits.items()
         }
-        return hashlib.sha256(
-            json.dumps([self.manifest.classes, checksums], sort_keys=True).encode()
-        ).hexdigest()
+        return hashlib.sha256(json.dumps([self.manifest.classes, checksums], sort_keys=True).encode()).hexdigest()
 
     def describe_split(self, name: str) -> Split:
         if name not in self.manifest.splits:

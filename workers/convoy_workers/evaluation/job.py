@@ -31,9 +31,7 @@ def evaluate(config: EvalConfig, attempt: AttemptFolder, world: World) -> Outcom
     with monitor if world.is_leader else nullcontext():
 
         def on_progress(images_on_this_rank: int) -> None:
-            monitor.report_or_interrupt(
-                "scoring", min(images_on_this_rank * world.size, len(split)), len(split)
-            )
+            monitor.report_or_interrupt("scoring", min(images_on_this_rank * world.size, len(split)), len(split))
 
         tally = score_split(members, split, protocol, world, config.precision, on_progress)
     if not math.isfinite(tally.loss):

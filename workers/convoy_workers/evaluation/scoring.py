@@ -49,12 +49,8 @@ def score_split(
     blocks = _cut_into_blocks(split)[world.rank :: world.size]
     done = 0
     with world.autocast(precision):
-        for rows, views in _load_views(
-            split, blocks, protocol, members[0][1].model.crop, world.decode_threads
-        ):
-            by_view = torch.cat(
-                [_log_posteriors(member, views, protocol, world) for member in members], dim=1
-            )
+        for rows, views in _load_views(split, blocks, protocol, members[0][1].model.crop, world.decode_threads):
+            by_view = torch.cat([_log_posteriors(member, views, protocol, world) for member in members], dim=1)
             mean = by_view.logsumexp(1) - math.log(by_view.shape[1])
             labels = torch.from_numpy(split.index["label"][rows.start : rows.stop].astype(np.int64))
             totals += count_errors(mean, labels.to(world.device))
@@ -86,16 +82,12 @@ def _load_views(
         ThreadPoolExecutor(threads, "convoy-decode") as decoders,
     ):
         reads = ((rows, readers.submit(read_block, split, rows[0], rows[-1])) for rows in blocks)
-        decoding = (
-            (rows, [decoders.submit(views_of, row, block) for row in rows]) for rows, block in ahead(reads, 2)
-        )
+        decoding = ((rows, [decoders.submit(views_of, row, block) for row in rows]) for rows, block in ahead(reads, 2))
         for rows, tasks in ahead(decoding, 1):
             yield rows, [task.result() for task in tasks]
 
 
-def _log_posteriors(
-    member: Member, views: list[list[np.ndarray]], protocol: Protocol, world: World
-) -> Tensor:
+def _log_posteriors(member: Member, views: list[list[np.ndarray]], protocol: Protocol, world: World) -> Tensor:
     """[images, views, classes]. Views of one shape pass through the net together."""
     net, card = member
     net.eval()
@@ -110,8 +102,6 @@ def _log_posteriors(
         at_once = max(1, PIXELS_PER_PASS[world.device.type] // (height * width))
         for first in range(0, len(positions), at_once):
             chosen = positions[first : first + at_once]
-            images = center(
-                torch.from_numpy(np.stack([flat[p] for p in chosen])).to(world.device), pixel_mean
-            )
+            images = center(torch.from_numpy(np.stack([flat[p] for p in chosen])).to(world.device), pixel_mean)
             scores[chosen] = net.score_map(images).mean((1, 2)) if protocol.method == "dense" else net(images)
     return scores.log_softmax(1).view(len(views), -1, len(card.classes))

@@ -43,8 +43,7 @@ def layers_to_copy(source: ModelCard, target: ModelCard, keep_fresh: Collection[
     )
     if unknown := [name for name in keep_fresh if name not in target_layers]:
         raise ConvoyError(
-            f"init.keep_fresh names {', '.join(unknown)}, but {target.model.name} has only: "
-            f"{', '.join(target_layers)}."
+            f"init.keep_fresh names {', '.join(unknown)}, but {target.model.name} has only: {', '.join(target_layers)}."
         )
     if source.model.width != target.model.width:
         raise ConvoyError(

@@ -82,7 +82,5 @@ class TrainConfig(Settings):
     @model_validator(mode="after")
     def _crop_fits_scale(self) -> Self:
         if self.augment.scale[0] < self.model.crop:
-            raise ValueError(
-                f"augment.scale starts at {self.augment.scale[0]}, below model.crop {self.model.crop}"
-            )
+            raise ValueError(f"augment.scale starts at {self.augment.scale[0]}, below model.crop {self.model.crop}")
         return self

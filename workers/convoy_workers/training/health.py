@@ -17,9 +17,7 @@ class Diverged(Exception):
 def check_finite(state: TrainState, is_last_step: bool) -> None:
     # One overflow is bad luck. At the end of a run there are no more steps to tell whether two were.
     if state.skipped_in_a_row >= (2 if is_last_step else SKIPPED_STEPS_THAT_END_A_RUN):
-        raise Diverged(
-            f"The gradients were not finite in the {state.skipped_in_a_row} steps up to {state.step}"
-        )
+        raise Diverged(f"The gradients were not finite in the {state.skipped_in_a_row} steps up to {state.step}")
 
 
 def watch_for_chance(state: TrainState, recent: Tally, steps: int, classes: int) -> str | None:

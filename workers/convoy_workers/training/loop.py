@@ -89,11 +89,7 @@ class Trainer:
                     self._log_training()
                 validation = self._end_epoch() if epoch_ends else None
                 # While steps overflow, routine checkpoints would push out the last good one.
-                if (
-                    stop
-                    or state.step == self.last_step
-                    or ((epoch_ends or save_due) and not state.skipped_in_a_row)
-                ):
+                if stop or state.step == self.last_step or ((epoch_ends or save_due) and not state.skipped_in_a_row):
                     self._save(validation)
                 if stop and state.step < self.last_step:
                     return Outcome(status="stopped", reason=f"Stopped on request at step {state.step}.")
@@ -107,9 +103,7 @@ class Trainer:
         state.since_log += tally
         state.since_epoch += tally
         if (skipped := int(stepper.skipped)) > state.skipped_steps:
-            self.recorder.log(
-                f"Skipped {skipped - state.skipped_steps} step(s) whose gradients were not finite."
-            )
+            self.recorder.log(f"Skipped {skipped - state.skipped_steps} step(s) whose gradients were not finite.")
         state.skipped_steps, state.skipped_in_a_row = skipped, int(stepper.skipped_in_a_row)
         health.check_finite(state, state.step == self.last_step)
 
@@ -141,9 +135,7 @@ class Trainer:
                     schedule.watch_plateau(config.schedule, state.plateau, watched.top1_error),
                 )
                 if state.plateau.drops > before.drops:
-                    self.recorder.log(
-                        f"The error has stopped falling: drop {state.plateau.drops} of the rate."
-                    )
+                    self.recorder.log(f"The error has stopped falling: drop {state.plateau.drops} of the rate.")
         return validation
 
     def _validate(self) -> Tally | None:
@@ -161,9 +153,7 @@ class Trainer:
 
     def _save(self, validation: Tally | None) -> None:
         state = self.state.model_copy(deep=True)
-        record = CheckpointRecord(
-            state=state, epoch=state.step / self.epoch_steps, lr=self.lr, validation=validation
-        )
+        record = CheckpointRecord(state=state, epoch=state.step / self.epoch_steps, lr=self.lr, validation=validation)
         self.recorder.save(record, self.stepper.net.state_dict(), self.stepper.momentum)
         self.saved_at = time.monotonic()
 

@@ -27,9 +27,7 @@ PAUSE_WORTH_REPORTING_SECONDS = 2
 class Recorder:
     """Every rank makes the same calls. Those of other ranks than the leader do nothing."""
 
-    def __init__(
-        self, attempt: AttemptFolder, card: ModelCard, keep: int, first_step: int, active: bool
-    ) -> None:
+    def __init__(self, attempt: AttemptFolder, card: ModelCard, keep: int, first_step: int, active: bool) -> None:
         self._attempt = attempt
         self._card = card
         self._keep = keep
@@ -54,9 +52,7 @@ class Recorder:
         if self._journal.is_due:
             self._flush_journal()
 
-    def save(
-        self, record: CheckpointRecord, weights: Mapping[str, Tensor], momentum: Mapping[str, Tensor]
-    ) -> None:
+    def save(self, record: CheckpointRecord, weights: Mapping[str, Tensor], momentum: Mapping[str, Tensor]) -> None:
         if not self._active:
             return
         # One checkpoint at a time, so that slow storage cannot pile copies up in memory.

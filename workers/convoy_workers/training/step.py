@@ -22,9 +22,7 @@ CPU_ACTIVATION_BYTES = 2 << 30
 
 
 class Stepper:
-    def __init__(
-        self, net: Net, card: ModelCard, config: TrainConfig, world: World, planned_steps: int
-    ) -> None:
+    def __init__(self, net: Net, card: ModelCard, config: TrainConfig, world: World, planned_steps: int) -> None:
         self.net = net.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._config = config
         self._world = world
@@ -43,17 +41,13 @@ class Stepper:
         for name, weight in net.named_parameters():
             self._optimizer.state[weight]["momentum_buffer"] = self.momentum[name]
 
-        blank = center(
-            torch.zeros(1, card.model.crop, card.model.crop, 3, device=world.device), self._pixel_mean
-        )
+        blank = center(torch.zeros(1, card.model.crop, card.model.crop, 3, device=world.device), self._pixel_mean)
         self.micro_batch = optim.micro_batch or self._images_that_fit(blank)
         self._parallel = self._distribute(blank) if world.size > 1 else None
         module: nn.Module = self._parallel or net
         self.compiled = config.compute.compile
         if self.compiled is None:
-            self.compiled = (
-                world.on_gpu and planned_steps >= STEPS_THAT_REPAY_COMPILING and _can_compile(world)
-            )
+            self.compiled = world.on_gpu and planned_steps >= STEPS_THAT_REPAY_COMPILING and _can_compile(world)
         self._forward = torch.compile(module, dynamic=False) if self.compiled else module
 
     def step(self, batch: Batch, step: int, lr: float) -> None:

@@ -1,0 +1,112 @@
+"""Convoy from Python. Each function does what the command of the same name does."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from convoy_platform.papers import comparison
+from convoy_platform.recipes.library import build_spec
+from convoy_platform.runs import lifecycle, registry
+from convoy_platform.runs.records import run_folder
+from convoy_platform.runs.states import Status
+from convoy_platform.runs.summary import LogReader, summarize
+from convoy_platform.specs import EvalSpec, JobSpec, PackSpec, parse
+from convoy_workers.errors import ConvoyError
+from convoy_workers.journal import read_curves
+
+__all__ = ["ConvoyError", "Run", "compare", "evaluate", "pack", "runs", "submit", "train"]
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+
+    def __str__(self) -> str:
+        return self.id
+
+    def show(self) -> dict[str, Any]:
+        return summarize(registry.current(self.id))
+
+    def logs(self) -> list[str]:
+        registry.current(self.id)
+        return LogReader(self.id).new_lines()
+
+    def curves(self) -> dict[str, dict[int, float]]:
+        """Each metric's values by step."""
+        registry.current(self.id)
+        return read_curves(run_folder(self.id))
+
+    def wait(self) -> "Run":
+        """Returns once the run has finished or was stopped. Raises if it failed, diverged or was lost."""
+        row = lifecycle.wait(self.id)
+        if row.status not in (Status.FINISHED, Status.STOPPED):
+            raise ConvoyError(f"{self.id} is {row.status}: {row.reason}")
+        return self
+
+    def stop(self, force: bool = False) -> "Run":
+        lifecycle.request_stop(self.id, force)
+        lifecycle.wait(self.id)
+        return self
+
+    def resume(
+        self, settings: Mapping[str, Any] | None = None, workers: int | None = None, detach: bool = False
+    ) -> "Run":
+        lifecycle.resume(self.id, _layer(settings, workers=workers), detach)
+        return self if detach else self._attend()
+
+    def delete(self) -> None:
+        lifecycle.delete(self.id)
+
+    def _attend(self) -> "Run":
+        try:
+            return self.wait()
+        except KeyboardInterrupt:
+            self.stop()
+            raise
+
+
+def submit(spec: JobSpec, detach: bool = False) -> Run:
+    run = Run(lifecycle.submit(spec, detach))
+    return run if detach else run._attend()
+
+
+def pack(source: PathLike, dest: PathLike, detach: bool = False, **options: Any) -> Run:
+    return submit(parse(PackSpec, _layer(options, source=source, dest=dest)), detach)
+
+
+def train(
+    recipe_or_file: PathLike,
+    data: PathLike | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    detach: bool = False,
+) -> Run:
+    layer = _layer(settings, data=data, preset=preset, workers=workers)
+    return submit(build_spec(os.fspath(recipe_or_file), [layer]), detach)
+
+
+def evaluate(*models: Run | PathLike, data: PathLike, detach: bool = False, **options: Any) -> Run:
+    return submit(parse(EvalSpec, _layer(options, models=[_plain(model) for model in models], data=data)), detach)
+
+
+def compare(*runs: Run | str) -> list[dict[str, Any]]:
+    return comparison.compare([str(run) for run in runs])
+
+
+def runs(kind: str | None = "train") -> list[Run]:
+    """Oldest first. `None` gives packs and evaluations too."""
+    return [Run(row.id) for row in registry.all_current() if kind in (None, row.kind)]
+
+
+def _layer(settings: Mapping[str, Any] | None, **given: Any) -> dict[str, Any]:
+    return _plain({**(settings or {}), **{key: value for key, value in given.items() if value is not None}})
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return str(value) if isinstance(value, Run | os.PathLike) else value

@@ -1,0 +1,92 @@
+from typing import Annotated, Any
+
+import typer
+
+from convoy_platform.cli.options import Detach, given
+from convoy_platform.cli.output import Json, emit
+
+app = typer.Typer(help="Pack, fetch and check data sets.", no_args_is_help=True)
+
+Dest = Annotated[str, typer.Argument(metavar="DEST", help="The folder of the packed data set.")]
+ShortSide = Annotated[int | None, typer.Option(metavar="N", help="Shrink larger images to this short side.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a data set in DEST.")]
+
+
+@app.command()
+def pack(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A folder or archive of images, or of shards.")],
+    dest: Dest,
+    classes: Annotated[str | None, typer.Option(metavar="FILE", help="A list of every class.")] = None,
+    labels: Annotated[str | None, typer.Option(metavar="FILE", help="Labels for a flat folder or tar.")] = None,
+    short_side: ShortSide = None,
+    val_fraction: Annotated[float | None, typer.Option(help="Cut this share of train off as val.")] = None,
+    seed: Annotated[int | None, typer.Option(help="For the shuffle and the val cut. Default: 0.")] = None,
+    split: Annotated[str | None, typer.Option(help="The name for a source's only split.")] = None,
+    shard_megabytes: Annotated[float | None, typer.Option(help="Default: 128.")] = None,
+    processes: Annotated[int | None, typer.Option(help="Default: one for each core.")] = None,
+    overwrite: Overwrite = False,
+    detach: Detach = False,
+    as_json: Json = False,
+) -> None:
+    """Pack images into WebDataset shards, or index existing shards in place."""
+    options = given(
+        source=source,
+        dest=dest,
+        classes=classes,
+        labels=labels,
+        short_side=short_side,
+        val_fraction=val_fraction,
+        seed=seed,
+        split=split,
+        shard_megabytes=shard_megabytes,
+        processes=processes,
+        overwrite=overwrite,
+    )
+    _pack(options, as_json, detach)
+
+
+@app.command()
+def get(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="imagenette")],
+    dest: Annotated[str | None, typer.Argument(metavar="[DEST]", help="Default: a folder called NAME.")] = None,
+    url: Annotated[str | None, typer.Option(help="A mirror of the archive.")] = None,
+    short_side: ShortSide = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Download a public data set and pack it."""
+    from convoy_platform import environment
+    from convoy_platform.cli.status_line import StatusLine
+    from convoy_platform.specs import PackSpec, parse
+    from convoy_workers.data.packing.pack import check_pack
+    from convoy_workers.data.packing.public_sets import download
+
+    options = given(dest=dest or name, short_side=short_side, overwrite=overwrite)
+    downloads = environment.home() / "downloads"
+    downloads.mkdir(exist_ok=True)
+    check_pack(parse(PackSpec, options | {"source": str(downloads)}))  # before a long download, not after it
+    with StatusLine() as status_line:
+        archive = download(name, downloads, url, status_line.count)
+    _pack(options | {"source": str(archive)}, as_json, detach=False)
+    archive.unlink()
+
+
+@app.command()
+def verify(dest: Dest, as_json: Json = False) -> None:
+    """Check every shard against the manifest."""
+    from convoy_platform.cli.status_line import StatusLine
+    from convoy_workers.data.packing.verify import verify
+
+    with StatusLine() as status_line:
+        faults = verify(dest, status_line.count)
+    emit({"ok": not faults, "faults": faults}, as_json, "\n".join(faults) or f"{dest} is intact.")
+    if faults:
+        raise typer.Exit(1)
+
+
+def _pack(options: dict[str, Any], as_json: bool, detach: bool) -> None:
+    from convoy_platform.cli.following import attend
+    from convoy_platform.runs.lifecycle import submit
+    from convoy_platform.specs import PackSpec, parse
+
+    attend(submit(parse(PackSpec, options), detach), as_json, detach)

@@ -1,0 +1,81 @@
+"""Watching a run from the terminal until it ends."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from convoy_platform.cli import output
+from convoy_platform.cli.describe import describe_run
+from convoy_platform.cli.status_line import StatusLine
+from convoy_platform.runs import lifecycle, registry
+from convoy_platform.runs.records import run_folder
+from convoy_platform.runs.states import ACTIVE, Status
+from convoy_platform.runs.summary import LogReader, summarize
+from convoy_platform.runs.table import Row
+from convoy_workers.progress import Progress
+from convoy_workers.run_folder import read_record
+
+EXIT_CODES = {Status.FINISHED: 0, Status.STOPPED: 130}
+
+
+def attend(run_id: str, as_json: bool, detach: bool) -> None:
+    """Report on a run that has just been submitted, following it first unless it is detached."""
+    if detach:
+        for line in LogReader(run_id, registry.current(run_id).attempt).new_lines():
+            output.note(line)
+        report(summarize(registry.current(run_id)), as_json)
+    else:
+        run = follow(run_id)
+        report(run, as_json)
+        exit_unless_finished(run)
+
+
+def report(run: dict[str, Any], as_json: bool) -> None:
+    output.emit(run, as_json, describe_run(run))
+
+
+def exit_unless_finished(run: dict[str, Any]) -> None:
+    if code := EXIT_CODES.get(run["status"], 1):
+        raise typer.Exit(code)
+
+
+def follow(run_id: str) -> dict[str, Any]:
+    number = registry.current(run_id).attempt
+    attempt, log = run_folder(run_id).attempt(number), LogReader(run_id, number)
+    output.note(f"Run {run_id}")
+    stop_sent = False
+
+    def on_poll(row: Row) -> None:
+        nonlocal stop_sent
+        if interrupts and not stop_sent:
+            stop_sent = True
+            output.note("Stopping; training saves a checkpoint first. Press Ctrl-C again to leave it to that.")
+            lifecycle.request_stop(run_id)
+        for line in log.new_lines():
+            output.note(line)
+        if row.status in ACTIVE:
+            status_line.show(read_record(attempt.progress, Progress) or row.reason or "Starting.")
+
+    with _interrupts() as interrupts, StatusLine() as status_line:
+        return summarize(lifecycle.wait(run_id, on_poll))
+
+
+@contextmanager
+def _interrupts() -> Iterator[list[int]]:
+    """Notes the first Ctrl-C or SIGTERM. The second ends this process, and the run still stops cleanly."""
+    received: list[int] = []
+
+    def on_signal(number: int, _: object) -> None:
+        if received:
+            raise typer.Abort
+        received.append(number)
+
+    earlier = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -1,0 +1,30 @@
+import sys
+
+import typer
+
+from convoy_platform.cli import cluster, data, models, output, runs, training
+from convoy_workers.errors import ConvoyError
+
+app = typer.Typer(
+    help="Train the 2012-14 ImageNet networks on Ray, and set each result beside its paper's.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for commands in (training.app, runs.app, models.app):
+    app.add_typer(commands)
+app.add_typer(data.app, name="data")
+app.add_typer(cluster.app, name="cluster")
+
+
+def main() -> None:
+    as_json = "--json" in sys.argv
+    try:
+        sys.exit(app(standalone_mode=False))
+    except (ConvoyError, OSError) as error:
+        output.refuse(str(error), as_json, exit_code=1)
+    except typer.TyperException as error:
+        output.refuse(error.format_message(), as_json, exit_code=2)
+    except typer.Abort:
+        output.refuse("Interrupted.", as_json, exit_code=130)

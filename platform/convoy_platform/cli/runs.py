@@ -1,0 +1,106 @@
+from typing import Annotated
+
+import typer
+
+from convoy_platform.cli.options import RunId
+from convoy_platform.cli.output import Json, emit, percent, table
+from convoy_workers.errors import ConvoyError
+
+app = typer.Typer()
+
+RunIds = Annotated[list[str], typer.Argument(metavar="RUN...", help="Run ids.")]
+
+
+@app.command()
+def runs(
+    everything: Annotated[bool, typer.Option("--all", help="Include packs and evaluations that have ended.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the training runs and any other active job, oldest first."""
+    from convoy_platform.runs import registry
+    from convoy_platform.runs.states import ACTIVE
+    from convoy_platform.runs.summary import summarize
+
+    rows = [row for row in registry.all_current() if everything or row.kind == "train" or row.status in ACTIVE]
+    found = [summarize(row) for row in rows]
+    cells = [
+        [
+            *(run.get(key) for key in ("run", "name", "status", "step")),
+            *(percent(run.get(key)) for key in ("top1_error", "top5_error")),
+            run["created"],
+        ]
+        for run in found
+    ]
+    text = table(("run", "name", "status", "step", "top-1 error", "top-5 error", "created"), cells)
+    emit({"runs": found}, as_json, text if found else "There are no runs yet. Try `convoy demo`.")
+
+
+@app.command()
+def show(run_id: RunId, as_json: Json = False) -> None:
+    """Show a run's state and its last checkpoint."""
+    from convoy_platform.cli.following import report
+    from convoy_platform.runs import registry
+    from convoy_platform.runs.summary import summarize
+
+    report(summarize(registry.current(run_id)), as_json)
+
+
+@app.command()
+def logs(run_id: RunId, as_json: Json = False) -> None:
+    """Print a run's messages."""
+    from convoy_platform.api import Run
+
+    lines = Run(run_id).logs()
+    emit({"lines": lines}, as_json, "\n".join(lines))
+
+
+@app.command()
+def stop(
+    run_id: RunId,
+    force: Annotated[bool, typer.Option("--force", help="End it now, without a new checkpoint.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Stop a run at its next step, with a checkpoint."""
+    from convoy_platform.api import Run
+
+    Run(run_id).stop(force)
+    show(run_id, as_json)
+
+
+@app.command()
+def delete(
+    run_id: RunId,
+    yes: Annotated[bool, typer.Option("--yes", help="Confirm; this cannot be undone.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Delete a run with its checkpoints."""
+    from convoy_platform.api import Run
+
+    last_seen = Run(run_id).show()
+    if not yes:
+        raise ConvoyError(f"This would delete {last_seen['folder']} for good. Add --yes to go ahead.")
+    Run(run_id).delete()
+    emit(last_seen | {"deleted": True, "weights": None}, as_json, f"Deleted {run_id}.")
+
+
+@app.command()
+def compare(run_ids: RunIds, as_json: Json = False) -> None:
+    """Set runs beside the paper's rows, or say why they are not comparable."""
+    from convoy_platform.cli.describe import describe_comparison
+    from convoy_platform.papers import comparison
+
+    rows = comparison.compare(run_ids)
+    emit({"rows": rows}, as_json, describe_comparison(rows))
+
+
+@app.command()
+def sync(run_ids: RunIds, as_json: Json = False) -> None:
+    """Catch MLflow up with runs that ended while it was away."""
+    from convoy_platform.runs import registry
+    from convoy_platform.runs.records import run_folder
+    from convoy_platform.tracking.mlflow_record import sync_within
+
+    for run_id in run_ids:
+        if fault := sync_within(run_folder(registry.current(run_id).id), seconds=3600):
+            raise ConvoyError(f"Cannot copy {run_id} to MLflow: {fault}")
+    emit({"runs": run_ids}, as_json, f"MLflow is up to date with {', '.join(run_ids)}.")

@@ -1,0 +1,101 @@
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from convoy_platform.cli.options import Assignments, Detach, RunId, Workers, given
+from convoy_platform.cli.output import Json, emit, note
+
+if TYPE_CHECKING:
+    from convoy_platform.specs import JobSpec
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    once: Annotated[bool, typer.Option("--once", help="Exit when the runs end.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Pack, train VGG-A, warm start VGG-D, score and compare, all in miniature."""
+    from convoy_platform.cli.describe import describe_comparison
+    from convoy_platform.cli.following import exit_unless_finished, follow, report
+    from convoy_platform.demo import run_demo
+    from convoy_platform.papers.comparison import compare
+    from convoy_platform.runs import lifecycle, registry
+    from convoy_platform.runs.summary import summarize
+
+    def carry_out(spec: "JobSpec") -> str:
+        run = follow(lifecycle.submit(spec, detach=False))
+        if run["status"] != "finished":
+            report(run, as_json)
+        exit_unless_finished(run)
+        note("")
+        return run["run"]
+
+    trained = run_demo(carry_out)
+    rows = compare(trained)
+    runs = [summarize(registry.current(run_id)) for run_id in trained]
+    emit({"runs": runs, "rows": rows}, as_json, describe_comparison(rows))
+
+
+@app.command()
+def train(
+    recipe: Annotated[str, typer.Argument(metavar="RECIPE_OR_FILE", help="See `convoy recipes`.")],
+    data: Annotated[str | None, typer.Option(metavar="DEST", help="A packed data set.")] = None,
+    preset: Annotated[str | None, typer.Option(help="`small` shrinks the recipe for a laptop.")] = None,
+    assignments: Assignments = None,
+    workers: Workers = None,
+    detach: Detach = False,
+    as_json: Json = False,
+) -> None:
+    """Train a net. Ctrl-C saves a checkpoint and stops."""
+    from convoy_platform.cli.following import attend
+    from convoy_platform.recipes.layers import read_assignments
+    from convoy_platform.recipes.library import build_spec
+    from convoy_platform.runs.lifecycle import submit
+
+    layer = read_assignments(assignments or []) | given(data=data, preset=preset, workers=workers)
+    attend(submit(build_spec(recipe, [layer]), detach), as_json, detach)
+
+
+@app.command()
+def resume(
+    run_id: RunId,
+    assignments: Assignments = None,
+    workers: Annotated[int | None, typer.Option(help="Default: as before.")] = None,
+    detach: Detach = False,
+    as_json: Json = False,
+) -> None:
+    """Carry on from a run's last checkpoint."""
+    from convoy_platform.cli.following import attend
+    from convoy_platform.recipes.layers import read_assignments
+    from convoy_platform.runs import lifecycle
+
+    lifecycle.resume(run_id, read_assignments(assignments or []) | given(workers=workers), detach)
+    attend(run_id, as_json, detach)
+
+
+@app.command("eval")
+def evaluate(
+    models: Annotated[
+        list[str],
+        typer.Argument(metavar="MODEL...", help="A run id, RUN@best, RUN@STEP or weights file; several are averaged."),
+    ],
+    data: Annotated[str, typer.Option(metavar="DEST", help="A packed data set.")],
+    split: str = "val",
+    protocol: Annotated[str, typer.Option(help="center or dense.")] = "center",
+    scales: Annotated[
+        str | None, typer.Option(metavar="Q,...", help="Short sides. Default: from the training scale.")
+    ] = None,
+    precision: Annotated[str, typer.Option(help="auto, bf16 or fp32.")] = "auto",
+    workers: Workers = None,
+    detach: Detach = False,
+    as_json: Json = False,
+) -> None:
+    """Score a model on a split, each image exactly once."""
+    from convoy_platform.cli.following import attend
+    from convoy_platform.runs.lifecycle import submit
+    from convoy_platform.specs import EvalSpec, parse
+
+    options = given(split=split, protocol=protocol, scales=scales, precision=precision, workers=workers)
+    attend(submit(parse(EvalSpec, {"models": models, "data": data, **options}), detach), as_json, detach)

@@ -1,0 +1,156 @@
+"""The local Ray cluster that all commands under one CONVOY_HOME share.
+
+Its users hold a shared lock. The first starts a keeper process, which runs Ray until it can take that lock for
+itself. The kernel drops a dead process's locks, so no crash leaves a cluster behind or a stale one in use.
+"""
+
+import fcntl
+import json
+import os
+import secrets
+import site
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from convoy_platform import environment
+from convoy_workers.errors import ConvoyError
+from convoy_workers.storage import locate
+
+START_SECONDS = 120
+LINGER_SECONDS = 5
+"""Lets the next command of a script find the cluster still up."""
+
+# Out of the box, Ray listens on every interface, finds its address through a public DNS server, and reports usage.
+PRIVATE_RAY = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_AUTH_MODE": "token",
+    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+
+
+def _folder() -> Path:
+    folder = environment.home() / "cluster"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def _locked(name: str, mode: int) -> Iterator[bool]:
+    with (_folder() / name).open("a") as file:
+        try:
+            fcntl.flock(file, mode)
+        except BlockingIOError:
+            yield False
+        else:
+            yield True
+
+
+@contextmanager
+def embedded_cluster(cpus: int, gpus: int) -> Iterator[dict[str, str]]:
+    """Keeps the cluster up, and gives the environment that a Ray client needs before it imports Ray."""
+    with _locked("users.lock", fcntl.LOCK_SH):
+        with _locked("start.lock", fcntl.LOCK_EX):
+            addresses = _find_or_start(cpus, gpus)
+        yield _client_environment() | addresses
+
+
+def _find_or_start(cpus: int, gpus: int) -> dict[str, str]:
+    address_file, keeper = _folder() / "address.json", None
+    deadline = time.monotonic() + START_SECONDS
+    while time.monotonic() < deadline and not (keeper and keeper.poll() is not None):
+        if keeper is None:
+            with _locked("keeper.lock", fcntl.LOCK_EX | fcntl.LOCK_NB) as has_no_keeper:
+                if has_no_keeper:
+                    address_file.unlink(missing_ok=True)
+                    keeper = _start_keeper(cpus, gpus)
+        if address_file.exists():
+            return json.loads(address_file.read_text())
+        time.sleep(0.1)
+    raise ConvoyError(f"The embedded Ray cluster did not start. See {_folder() / 'keeper.log'}.")
+
+
+def _client_environment() -> dict[str, str]:
+    return PRIVATE_RAY | {"RAY_AUTH_TOKEN_PATH": str(_folder() / "token")}
+
+
+def _start_keeper(cpus: int, gpus: int) -> subprocess.Popen[bytes]:
+    folder = _folder()
+    if not (folder / "token").exists():
+        (folder / "token").touch(mode=0o600)
+        (folder / "token").write_text(secrets.token_hex(32))
+    # Ray asks the cloud providers' metadata addresses where it is, unless this file is in its home.
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    inherited = {key: value for key, value in os.environ.items() if key not in ("RAY_ADDRESS", "RAY_AUTH_TOKEN")}
+    own = {
+        "HOME": str(folder),
+        "CONVOY_USER_HOME": str(Path.home()),
+        "CONVOY_HOME": str(environment.home()),
+        "CONVOY_CLUSTER": environment.EMBEDDED,
+        "PYTHONUSERBASE": site.getuserbase(),
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
+    }
+    with (folder / "keeper.log").open("wb") as log:
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", __spec__.name, str(cpus), str(gpus)],
+            env=inherited | _client_environment() | own,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+
+
+def _keep(cpus: int, gpus: int) -> None:
+    import ray
+
+    address_file = locate(_folder() / "address.json")
+    # Ray's sockets live in the scratch folder, and a socket's path may have only about 100 bytes.
+    with (
+        _locked("keeper.lock", fcntl.LOCK_EX),
+        tempfile.TemporaryDirectory(prefix="convoy-", dir="/tmp", ignore_cleanup_errors=True) as scratch,
+        ray.init(
+            "local",
+            num_cpus=cpus,
+            num_gpus=gpus,
+            object_store_memory=200 << 20,
+            dashboard_port=0,
+            log_to_driver=False,
+            _temp_dir=scratch,
+        ) as context,
+    ):
+        addresses = {
+            "RAY_ADDRESS": context.address_info["gcs_address"],
+            "RAY_API_SERVER_ADDRESS": f"http://{context.dashboard_url}",
+        }
+        address_file.write(json.dumps(addresses))
+        services, last_used = psutil.Process().children(), time.monotonic()
+        while address_file.exists():
+            time.sleep(0.25)
+            with _locked("users.lock", fcntl.LOCK_EX | fcntl.LOCK_NB) as is_unused:
+                if not is_unused:
+                    last_used = time.monotonic()
+                if time.monotonic() - last_used > LINGER_SECONDS or not all(map(_is_alive, services)):
+                    address_file.delete()  # under the lock, so that no new user can be handed this address
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+if __name__ == "__main__":
+    _keep(*map(int, sys.argv[1:]))

@@ -1,0 +1,38 @@
+"""Where state lives. With nothing set, all of it is under one private folder."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from convoy_workers.storage import Location, locate
+
+EMBEDDED = "embedded"
+
+
+def home() -> Path:
+    folder = Path(os.environ.get("CONVOY_HOME") or user_data_path("convoy")).expanduser().resolve()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def runs_location() -> Location:
+    return locate(os.environ.get("CONVOY_STORAGE") or home()) / "runs"
+
+
+def database_url() -> str | None:
+    return os.environ.get("DATABASE_URL") or None
+
+
+def tracking_uri() -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def ray_address() -> str | None:
+    address = os.environ.get("RAY_ADDRESS")
+    return address if address and address != "local" else None
+
+
+def cluster_name() -> str:
+    """Runs with the same name share a queue. Ray jobs on the embedded cluster are told that it is embedded."""
+    return os.environ.get("CONVOY_CLUSTER") or ray_address() or EMBEDDED

@@ -1,0 +1,1 @@
+"""The published figures, and results set beside them."""

@@ -1,0 +1,66 @@
+"""A spec is built in layers: a recipe, the files that extend it, a preset, then single settings."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from convoy_platform.recipes.yaml_files import NULL_WORDS, parse_yaml
+from convoy_platform.specs import TrainSpec, flatten, parse
+from convoy_workers.errors import ConvoyError
+
+Layer = Mapping[str, Any]
+"""Settings, nested or under dotted keys."""
+
+SMALL_CROP_RATIO = 64 / 224
+SMALL_EPOCHS_RATIO = 60 / 74
+
+
+def read_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """The layer that `--set KEY=VALUE` options make."""
+    layer = {}
+    for assignment in assignments:
+        key, equals, value = (part.strip() for part in assignment.partition("="))
+        if not key or not equals:
+            raise ConvoyError(f"--set takes KEY=VALUE, as in optim.lr=0.02, not '{assignment}'.")
+        needs_parsing = value.startswith("[") or value.lower() in NULL_WORDS
+        layer[key] = parse_yaml(value, key) if needs_parsing and key != "name" else value
+    return layer
+
+
+def overlay(values: Layer, layer: Layer) -> dict[str, Any]:
+    """Nested settings, with those of `layer` in place of those in `values`."""
+    nested: dict[str, Any] = {}
+    for key, value in (flatten(values) | flatten(layer)).items():
+        *groups, name = key.split(".")
+        target = nested
+        for group in groups:
+            if not isinstance(target.get(group), dict):
+                target[group] = {}
+            target = target[group]
+        target[name] = value
+    return nested
+
+
+def apply_layer(spec: TrainSpec, layer: Layer) -> TrainSpec:
+    settings = flatten(layer)
+    if settings.get("preset") == "small" and spec.preset is None:
+        spec = _shrink(spec)
+    elif spec.preset and settings.get("preset", spec.preset) is None:
+        raise ConvoyError("A preset cannot be taken off again. Extend the full-size recipe instead.")
+    if "model.crop" in settings and "augment.scale" not in settings:
+        # A new crop on the old scales would silently show the net another share of each image.
+        crop = parse(type(spec.model), {"name": spec.model.name, "crop": settings["model.crop"]}).crop
+        settings["augment.scale"] = [round(side * crop / spec.model.crop) for side in spec.augment.scale]
+    return parse(TrainSpec, overlay(spec.model_dump(), settings))
+
+
+def _shrink(spec: TrainSpec) -> TrainSpec:
+    layer = {
+        "model.width": spec.model.width / 4,
+        "model.crop": round(spec.model.crop * SMALL_CROP_RATIO),
+        "optim.batch_size": 64,
+        "schedule.epochs": max(1, round(spec.schedule.epochs * SMALL_EPOCHS_RATIO)),
+        # On a few hundred validation images, noise would decide when the error has stalled.
+        "schedule.kind": "fixed",
+        "schedule.drop_at": (0.7, 0.9),
+    }
+    return apply_layer(spec, layer).model_copy(update={"preset": "small"})

@@ -1,0 +1,89 @@
+"""The recipes that ship, and users' spec files, which have the same form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from convoy_platform.recipes.layers import Layer, apply_layer
+from convoy_platform.recipes.yaml_files import read_settings_file
+from convoy_platform.specs import TrainSpec, flatten, parse
+from convoy_workers.errors import ConvoyError
+from convoy_workers.settings import Settings
+
+SHIPPED = Path(__file__).parent / "shipped"
+MAX_EXTENSIONS = 10
+
+
+class About(Settings):
+    summary: str
+    paper: str
+    table: str
+    """With the model and its training scale, this picks the published row that the recipe should reach."""
+    starts_from: str | None = None
+    """The recipe whose result the paper starts this one from."""
+    fine_tunes: bool = False
+    """If so, the recipe makes no sense without that warm start."""
+    departures: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    about: About
+    spec: TrainSpec
+
+
+def recipe_names() -> list[str]:
+    return sorted(file.stem for file in SHIPPED.glob("*.yaml"))
+
+
+def shipped_recipe(name: str) -> Recipe:
+    if name not in recipe_names():
+        raise ConvoyError(_unknown(name))
+    about: dict[str, Any] = {}
+    for values in _lineage(SHIPPED / f"{name}.yaml"):
+        departures = [*about.get("departures", ()), *values["about"].get("departures", ())]
+        about |= values["about"] | {"departures": departures}
+    return Recipe(name, parse(About, about), build_spec(name, [{"data": "-"}]))
+
+
+def build_spec(recipe_or_file: str, layers: Sequence[Layer]) -> TrainSpec:
+    files = [
+        {key: value for key, value in values.items() if key not in ("about", "extends")}
+        for values in _lineage(_find(recipe_or_file, Path.cwd()))
+    ]
+    given = {key for layer in (*files, *layers) for key in flatten(layer)}
+    spec = parse(TrainSpec, {"data": "", "model": {"name": ""}})
+    for layer in (*files, *layers):
+        spec = apply_layer(spec, layer)
+    if "model.name" not in given:
+        raise ConvoyError(f"{recipe_or_file} needs `extends: RECIPE` or a model.name.")
+    if not spec.data:
+        raise ConvoyError("Name the packed data set to train on, with --data.")
+    return spec
+
+
+def _find(name: str, folder: Path) -> Path:
+    if name in recipe_names():
+        return SHIPPED / f"{name}.yaml"
+    file = folder / Path(name).expanduser()
+    if not file.is_file():
+        raise ConvoyError(_unknown(name))
+    return file
+
+
+def _lineage(file: Path) -> list[dict[str, Any]]:
+    """The contents of a file and of those that it extends, base first."""
+    lineage: list[dict[str, Any]] = []
+    for _ in range(MAX_EXTENSIONS):
+        values = read_settings_file(file)
+        lineage.insert(0, values | ({"recipe": file.stem} if file.parent == SHIPPED else {}))
+        if values.get("extends") is None:
+            return lineage
+        file = _find(str(values["extends"]), file.parent)
+    raise ConvoyError(f"`extends` goes in a circle, or through over {MAX_EXTENSIONS} files, at {file}.")
+
+
+def _unknown(name: str) -> str:
+    return f"'{name}' is neither a spec file nor a recipe. The recipes are: {', '.join(recipe_names())}."

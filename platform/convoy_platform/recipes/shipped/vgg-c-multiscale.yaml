@@ -1,0 +1,7 @@
+extends: vgg-c-384
+about:
+  summary: VGG-C fine-tuned with S drawn from 256 to 512
+  starts_from: vgg-c-384
+  departures:
+    - The paper gives no rate for the multi-scale stage. Here it is that of the S=384 stage.
+augment: {scale: [256, 512]}

@@ -1,0 +1,5 @@
+extends: vgg-a
+about:
+  summary: VGG-E (19 layers) at S=256, from a trained VGG-A
+  starts_from: vgg-a
+model: {name: vgg-e}

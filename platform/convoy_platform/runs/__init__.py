@@ -1,0 +1,1 @@
+"""Jobs, their state machine, and the driver that sees an attempt through."""

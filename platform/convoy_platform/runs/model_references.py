@@ -1,0 +1,51 @@
+"""MODEL, as users type it: a run id, RUN@best, RUN@STEP or a weights file."""
+
+from dataclasses import dataclass
+
+from convoy_platform.runs import registry
+from convoy_platform.runs.records import RUN_ID, InputModel, run_folder
+from convoy_platform.runs.states import ACTIVE
+from convoy_workers.errors import ConvoyError
+from convoy_workers.models.config import ModelCard
+from convoy_workers.models.weights import read_card
+from convoy_workers.storage import Location, locate
+from convoy_workers.training.checkpoints import Checkpoint, best_checkpoint, list_checkpoints
+
+
+@dataclass(frozen=True)
+class ResolvedModel:
+    reference: str
+    """Pinned: RUN@STEP, or an absolute path."""
+    file: Location
+    card: ModelCard
+    record: InputModel
+
+
+def resolve_model(reference: str, must_have_ended: bool = False) -> ResolvedModel:
+    run_id, _, choice = reference.partition("@")
+    run, step = None, None
+    if RUN_ID.fullmatch(run_id):
+        if registry.current(run_id).status in ACTIVE and must_have_ended and not choice:
+            raise ConvoyError(f"{run_id} has not ended yet. Wait for it, or name a checkpoint as {run_id}@STEP.")
+        checkpoint = _choose(run_id, choice)
+        run, step, file = run_id, checkpoint.step, checkpoint.weights
+    elif not (file := locate(reference)).exists():
+        raise ConvoyError(f"'{reference}' is neither a run nor a weights file. `convoy runs` lists the runs.")
+    card = read_card(file)
+    record = InputModel(run=run, step=step, model=card.model, train_scale=card.train_scale)
+    return ResolvedModel(f"{run}@{step}" if run else str(file), file, card, record)
+
+
+def _choose(run_id: str, choice: str) -> Checkpoint:
+    checkpoints = list_checkpoints(run_folder(run_id))
+    if not checkpoints:
+        raise ConvoyError(f"{run_id} has no checkpoint.")
+    choices = {str(checkpoint.step): checkpoint for checkpoint in checkpoints}
+    if best := best_checkpoint(checkpoints):
+        choices["best"] = best
+    chosen = choices.get(choice) if choice else checkpoints[-1]
+    if chosen is None:
+        raise ConvoyError(f"{run_id} has no checkpoint '{choice}', only: {', '.join(choices)}.")
+    if not chosen.is_intact():
+        raise ConvoyError(f"The checkpoint in {chosen.folder} is damaged. {run_id} has: {', '.join(choices)}.")
+    return chosen

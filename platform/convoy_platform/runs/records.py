@@ -1,0 +1,98 @@
+"""What the platform writes into a run's folder."""
+
+import hashlib
+import importlib.metadata
+import platform
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+from convoy_platform import environment
+from convoy_platform.specs import JobSpec
+from convoy_workers.data.manifest import Dataset
+from convoy_workers.errors import ConvoyError
+from convoy_workers.models.config import ModelConfig
+from convoy_workers.run_folder import AttemptFolder, RunFolder
+
+RUN_ID = re.compile(r"[a-z][a-z0-9-]{0,60}-[0-9a-f]{8}")
+
+
+class DataFacts(BaseModel):
+    """The data set as it was at submission, so that results can be judged after it has moved or gone."""
+
+    fingerprint: str
+    classes: int
+    classes_sha256: str
+    splits: dict[str, int]
+    short_side: int | None
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        manifest = dataset.manifest
+        return cls(
+            fingerprint=dataset.fingerprint,
+            classes=len(manifest.classes),
+            classes_sha256=hashlib.sha256("\n".join(manifest.classes).encode()).hexdigest(),
+            splits={name: split.samples for name, split in manifest.splits.items()},
+            short_side=manifest.short_side,
+        )
+
+
+class InputModel(BaseModel):
+    """Weights that a run starts from or scores."""
+
+    run: str | None
+    step: int | None
+    model: ModelConfig
+    train_scale: tuple[int, int]
+
+
+class RunRecord(BaseModel):
+    format: Literal[1] = 1
+    id: str
+    kind: str
+    created: float
+    data: DataFacts | None
+    inputs: list[InputModel]
+
+
+class AttemptRecord(BaseModel):
+    format: Literal[1] = 1
+    spec: JobSpec
+    created: float
+
+
+def run_folder(run_id: str) -> RunFolder:
+    if not RUN_ID.fullmatch(run_id):
+        raise no_such_run(run_id)
+    return RunFolder(environment.runs_location() / run_id)
+
+
+def no_such_run(run_id: str) -> ConvoyError:
+    return ConvoyError(f"There is no run '{run_id}'. `convoy runs` lists them.")
+
+
+def read_run_record(run: RunFolder) -> RunRecord:
+    return RunRecord.model_validate_json(run.record.read())
+
+
+def read_spec(attempt: AttemptFolder) -> JobSpec:
+    return AttemptRecord.model_validate_json(attempt.record.read()).spec
+
+
+def installed_versions() -> dict[str, str]:
+    packages = ("convoy-imagenet", "torch", "ray", "mlflow", "numpy", "pillow", "simplejpeg")
+    versions = {"python": platform.python_version()}
+    for name in packages:
+        with suppress(importlib.metadata.PackageNotFoundError):  # code sent as a working directory is not installed
+            versions[name] = importlib.metadata.version(name)
+    checkout = Path(__file__).parents[3]
+    if (checkout / ".git").exists():
+        with suppress(OSError, subprocess.CalledProcessError):
+            describe = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=12"]
+            versions["commit"] = subprocess.check_output(describe, text=True, stderr=subprocess.DEVNULL).strip()
+    return versions

@@ -1,0 +1,72 @@
+"""What users see of a run, read from its folder."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from convoy_platform.runs.records import read_spec, run_folder
+from convoy_platform.runs.states import Status
+from convoy_platform.runs.table import Row
+from convoy_platform.specs import TrainSpec
+from convoy_workers.progress import Progress
+from convoy_workers.run_folder import Outcome, RunFolder, read_record
+from convoy_workers.training.checkpoints import best_checkpoint, list_checkpoints
+
+
+def summarize(row: Row) -> dict[str, Any]:
+    run = run_folder(row.id)
+    attempt = run.attempts()[-1]
+    spec = read_spec(attempt)
+    outcome = read_record(attempt.outcome, Outcome)
+    progress = read_record(attempt.progress, Progress) if row.status == Status.RUNNING else None
+    return {
+        "run": row.id,
+        "kind": row.kind,
+        "status": str(row.status),
+        "reason": row.reason,
+        **(_training_figures(run, spec) if isinstance(spec, TrainSpec) else {}),
+        **(outcome.result if outcome else {}),
+        "progress": progress.model_dump() if progress else None,
+        "created": datetime.fromtimestamp(row.created, UTC).isoformat(timespec="seconds"),
+        "attempt": row.attempt,
+        "folder": str(run.location),
+        "spec": spec.model_dump(mode="json"),
+    }
+
+
+def _training_figures(run: RunFolder, spec: TrainSpec) -> dict[str, Any]:
+    checkpoints = list_checkpoints(run)
+    last, best = checkpoints[-1] if checkpoints else None, best_checkpoint(checkpoints)
+    validation = last.record.validation if last else None
+    protocol = {"method": "center", "scales": [spec.augment.scale[0]], "data": spec.data, "split": "val"}
+    return {
+        "name": spec.name,
+        "model": spec.model.name,
+        "step": last.step if last else 0,
+        "epoch": last.record.epoch if last else 0,
+        "lr": last.record.lr if last else None,
+        "top1_error": validation.top1_error if validation else None,
+        "top5_error": validation.top5_error if validation else None,
+        "images": validation.images if validation else None,
+        "protocol": protocol if validation else None,
+        "weights": str(last.weights) if last else None,
+        "checkpoints": [checkpoint.step for checkpoint in checkpoints],
+        "best_step": best.step if best else None,
+    }
+
+
+class LogReader:
+    """Gives each of a run's messages once, oldest first."""
+
+    def __init__(self, run_id: str, first_attempt: int = 1) -> None:
+        self._run = run_folder(run_id)
+        self._first_attempt = first_attempt
+        self._seen: set[str] = set()
+
+    def new_lines(self) -> list[str]:
+        lines = []
+        for attempt in self._run.attempts():
+            if attempt.number >= self._first_attempt:
+                for name in [name for name in attempt.messages.names() if name not in self._seen]:
+                    self._seen.add(name)
+                    lines += (attempt.messages / name).read().decode().splitlines()
+        return lines

@@ -1,0 +1,95 @@
+"""A job is one of these specs, however it was submitted."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import ErrorDetails
+
+from convoy_workers.data.packing.config import PackConfig
+from convoy_workers.errors import ConvoyError
+from convoy_workers.evaluation.config import EvalConfig
+from convoy_workers.settings import Settings
+from convoy_workers.training.config import TrainConfig
+
+Parsed = TypeVar("Parsed", bound=BaseModel)
+
+
+class Resources(Settings):
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    """`auto` takes GPUs if the cluster has any."""
+    cpus_per_worker: int | None = Field(None, ge=1)
+    """By default, a GPU's share of its node's cores, or on CPUs a worker's share of the cluster's."""
+
+
+class ClusterJob(Settings):
+    workers: int = Field(1, ge=1)
+    """Processes, each with a GPU of its own where there are GPUs."""
+    resources: Resources = Resources()
+
+
+class TrainSpec(ClusterJob, TrainConfig):
+    kind: Literal["train"] = "train"
+    name: str | None = Field(None, min_length=1, max_length=200, pattern=r"^\P{Cc}*$")
+    """For display. Runs may share one."""
+    recipe: str | None = None
+    """The shipped recipe that this spec began as."""
+    preset: Literal["small"] | None = None
+
+
+class EvalSpec(ClusterJob, EvalConfig):
+    kind: Literal["eval"] = "eval"
+
+
+class PackSpec(PackConfig):
+    kind: Literal["pack"] = "pack"
+
+
+JobSpec = Annotated[TrainSpec | EvalSpec | PackSpec, Field(discriminator="kind")]
+
+
+def parse(kind: type[Parsed], values: Mapping[str, Any]) -> Parsed:
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise ConvoyError("\n".join(_explain(kind, problem) for problem in error.errors()[:10])) from error
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
+
+
+def differences(before: BaseModel, after: BaseModel) -> dict[str, tuple[Any, Any]]:
+    old, new = (flatten(spec.model_dump(mode="json")) for spec in (before, after))
+    return {key: (old[key], new[key]) for key in new if old[key] != new[key]}
+
+
+def setting_keys(kind: type[BaseModel], prefix: str = "") -> Iterator[str]:
+    for name, field in kind.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from setting_keys(field.annotation, f"{prefix}{name}.")
+        else:
+            yield prefix + name
+
+
+def _explain(kind: type[BaseModel], problem: ErrorDetails) -> str:
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+    keys = list(setting_keys(kind))
+    if problem["type"] == "extra_forbidden":
+        typed = next(iter(flatten({key: problem["input"]})), key)
+        close = [known for known in keys if known.endswith(f".{typed}")]
+        close = close or difflib.get_close_matches(typed.lower(), keys, n=1)
+        hint = f"Did you mean {close[0]}?" if close else f"The settings are: {', '.join(keys)}."
+        return f"There is no setting '{typed}'. {hint}"
+    if problem["type"] == "model_type":
+        members = ", ".join(known for known in keys if known.startswith(f"{key}."))
+        return f"{key} is a group of settings: {members}."
+    if problem["type"] == "missing":
+        return f"{key} is required."
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {message} (got {problem['input']!r:.80})." if key else f"{message}."

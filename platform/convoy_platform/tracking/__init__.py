@@ -1,0 +1,1 @@
+"""The queryable record of runs."""

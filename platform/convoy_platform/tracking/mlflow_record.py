@@ -1,0 +1,174 @@
+"""Copies runs' folders into MLflow. A copy can be repeated or made late, so no outage loses or delays anything."""
+
+import json
+import logging
+import os
+import re
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+from filelock import FileLock
+
+from convoy_platform import environment
+from convoy_platform.runs.records import RunRecord, read_run_record, read_spec
+from convoy_platform.specs import differences, flatten
+from convoy_workers.errors import ConvoyError
+from convoy_workers.journal import read_segments
+from convoy_workers.run_folder import AttemptFolder, Outcome, RunFolder, read_record
+
+SYNC_SECONDS = 10
+RUN_TAG = "convoy.run"
+CURSOR_TAG = "convoy.journal_position"
+MLFLOW_STATUS = {"running": "RUNNING", "finished": "FINISHED", "stopped": "KILLED"}
+EXPERIMENTS = {"train": "convoy", "eval": "convoy-evaluations", "pack": "convoy-data"}
+
+_one_at_a_time = threading.Lock()
+
+
+def tracking_uri() -> str:
+    return environment.tracking_uri() or f"sqlite:///{quote(str(environment.home() / 'mlflow.db'))}"
+
+
+def sync(run: RunFolder) -> None:
+    with _one_at_a_time:
+        client, record, attempts = _client(tracking_uri()), read_run_record(run), run.attempts()
+        # Read before the journal, so that a run never shows as ended without its last points.
+        outcome = read_record(attempts[-1].outcome, Outcome)
+        tracked = _find(client, record.id) or _create(client, record)
+        mlflow_id = tracked.info.run_id
+        params = flatten(read_spec(attempts[0]).model_dump(mode="json"))
+        tags = _tags(record, attempts, outcome)
+        _send(
+            client,
+            mlflow_id,
+            params={key: value for key, value in params.items() if key not in tracked.data.params},
+            tags={key: value for key, value in tags.items() if tracked.data.tags.get(key) != value},
+        )
+        _send_journal(client, mlflow_id, attempts, json.loads(tracked.data.tags.get(CURSOR_TAG, "[0, 0]")))
+        status = MLFLOW_STATUS.get(tags["convoy.status"], "FAILED")
+        if outcome is not None:
+            client.set_terminated(mlflow_id, status, tracked.info.end_time if tracked.info.status == status else None)
+        elif tracked.info.status != status:
+            client.update_run(mlflow_id, status)
+
+
+def sync_within(run: RunFolder, seconds: float) -> str | None:
+    """What went wrong, if anything did. A server that hangs is left to its thread."""
+    faults: list[str | None] = []
+    thread = threading.Thread(target=lambda: faults.append(_try_sync(run)), daemon=True)
+    thread.start()
+    thread.join(seconds)
+    return faults[0] if faults else f"no answer in {seconds:g} s"
+
+
+def sync_periodically(run: RunFolder) -> None:
+    while True:
+        _try_sync(run)
+        time.sleep(SYNC_SECONDS)
+
+
+def delete(run_id: str) -> None:
+    try:
+        client = _client(tracking_uri())
+        if tracked := _find(client, run_id):
+            client.delete_run(tracked.info.run_id)
+    except Exception as error:
+        raise ConvoyError(f"{run_id} is kept, because MLflow could not delete it: {_brief(error)}") from error
+
+
+def _try_sync(run: RunFolder) -> str | None:
+    try:
+        sync(run)
+    except Exception as error:  # MLflow passes on the errors of every library below it
+        return _brief(error)
+    return None
+
+
+def _brief(error: Exception) -> str:
+    text = str(error).partition("\n")[0]
+    return re.sub(r"://[^/@\s]*@", "://", text)[:300]  # without any password in an address
+
+
+@cache
+def _client(uri: str) -> Any:
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # the default blocks for four minutes
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
+    from mlflow import MlflowClient
+
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    # Processes that all find a new SQLite store would all create its tables.
+    with FileLock(environment.home() / "mlflow.lock"):
+        client = MlflowClient(uri)
+        for name in EXPERIMENTS.values():
+            if client.get_experiment_by_name(name) is None:
+                embedded_artifacts = (environment.home() / "mlflow-artifacts" / name).as_uri()
+                client.create_experiment(name, None if environment.tracking_uri() else embedded_artifacts)
+    return client
+
+
+@cache
+def _experiment_id(client: Any, name: str) -> str:
+    return client.get_experiment_by_name(name).experiment_id
+
+
+def _find(client: Any, run_id: str) -> Any:
+    experiments = [_experiment_id(client, name) for name in EXPERIMENTS.values()]
+    return next(iter(client.search_runs(experiments, f"tags.`{RUN_TAG}` = '{run_id}'", max_results=1)), None)
+
+
+def _create(client: Any, record: RunRecord) -> Any:
+    with FileLock(environment.home() / "mlflow.lock"):
+        experiment, tags = _experiment_id(client, EXPERIMENTS[record.kind]), {RUN_TAG: record.id}
+        return _find(client, record.id) or client.create_run(experiment, int(record.created * 1000), tags, record.id)
+
+
+def _tags(record: RunRecord, attempts: list[AttemptFolder], outcome: Outcome | None) -> dict[str, str]:
+    """MLflow's params cannot change, so all that can differ between attempts is a tag."""
+    last = attempts[-1]
+    changed = differences(read_spec(attempts[0]), read_spec(last))
+    facts = {
+        "status": outcome.status if outcome else "running",
+        "reason": (outcome and outcome.reason) or "",
+        "attempt": last.number,
+        "folder": last.run.location,
+        "changed_settings": json.dumps({key: new for key, (_, new) in changed.items()}),
+        "data": record.data.model_dump() if record.data else {},
+        "version": json.loads(last.versions.read()) if last.versions.exists() else {},
+    }
+    return {key: str(value)[:5000] for key, value in flatten(facts, "convoy.").items()}
+
+
+def _send_journal(client: Any, mlflow_id: str, attempts: list[AttemptFolder], cursor: list[int]) -> None:
+    for attempt in attempts:
+        if attempt.number >= cursor[0]:
+            first = cursor[1] if attempt.number == cursor[0] else 0
+            for following, segment in enumerate(read_segments(attempt, first), first + 1):
+                metrics = [
+                    (name, value, int(point.time * 1000), point.step)
+                    for point in segment.points
+                    for name, value in point.metrics.items()
+                ]
+                _send(client, mlflow_id, metrics=metrics)
+                _send(client, mlflow_id, tags={CURSOR_TAG: json.dumps([attempt.number, following])})
+
+
+def _send(
+    client: Any,
+    mlflow_id: str,
+    metrics: Sequence[tuple[str, float, int, int]] = (),
+    params: Mapping[str, Any] = {},
+    tags: Mapping[str, str] = {},
+) -> None:
+    from mlflow.entities import Metric, Param, RunTag
+
+    client.log_batch(
+        mlflow_id,
+        [Metric(*metric) for metric in metrics],
+        [Param(key, str(value)) for key, value in params.items()],
+        [RunTag(key, value) for key, value in tags.items()],
+    )
