@@ -2,18 +2,36 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import settings
+
+from tests.helpers import make_dataset
+from tests.services import S3_KEYS, postgres_url, s3_address, skip_outside_ci  # noqa: F401
 
 settings.register_profile("convoy", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("convoy")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
+# No test may reach the cluster, storage or database that a user has configured.
+for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "CONVOY_STORAGE", "DATABASE_URL", "MLFLOW_TRACKING_URI"):
+    os.environ.pop(name, None)
+os.environ.update(S3_KEYS, MLFLOW_DISABLE_TELEMETRY="true")
 
-def skip_outside_ci(reason):
-    if os.environ.get("CI"):
-        pytest.fail(reason)
-    pytest.skip(reason)
+HAS_GPU = torch.cuda.device_count() > 0
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not HAS_GPU:
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("CONVOY_HOME", str(folder))
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -21,3 +39,9 @@ def shared_data():
     if not SHARED_DATA.is_dir():
         skip_outside_ci(f"needs the real images in {SHARED_DATA}")
     return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def tiny_data(tmp_path_factory):
+    """Seven classes. At batch 8, an epoch is 12 whole steps and one of 5 images."""
+    return make_dataset(tmp_path_factory.mktemp("tiny") / "data", {"train": 101, "val": 23})

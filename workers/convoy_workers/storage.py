@@ -1,5 +1,6 @@
 """Files on a local disk or an object store, behind the few operations that both can do."""
 
+import io
 import os
 import posixpath
 import shutil
@@ -130,8 +131,13 @@ class ObjectPath(Location):
     def open(self) -> BinaryIO:
         return self._store.open_input_file(self._key)
 
-    def create(self) -> AbstractContextManager[BinaryIO]:
-        return self._store.open_output_stream(self._key, compression=None)
+    @contextmanager
+    def create(self) -> Iterator[BinaryIO]:
+        # pyarrow completes an upload whenever its stream is closed, even by an exception, so gather it first.
+        content = io.BytesIO()
+        yield content
+        with self._store.open_output_stream(self._key, compression=None) as upload:
+            upload.write(content.getbuffer())
 
     def size(self) -> int | None:
         return self._store.get_file_info(self._key).size

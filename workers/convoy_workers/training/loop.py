@@ -24,12 +24,7 @@ from convoy_workers.world import World
 
 
 def train(config: TrainConfig, attempt: AttemptFolder, world: World) -> Outcome:
-    trainer = Trainer(config, attempt, world)
-    with trainer.recorder, trainer.monitor if world.is_leader else nullcontext():
-        try:
-            return trainer.run()
-        except health.Diverged as error:
-            return Outcome(status="diverged", reason=str(error))
+    return Trainer(config, attempt, world).run()
 
 
 class Trainer:
@@ -66,6 +61,13 @@ class Trainer:
         self.saved_at = time.monotonic()
 
     def run(self) -> Outcome:
+        with self.recorder, self.monitor if self.world.is_leader else nullcontext():
+            try:
+                return self._take_steps()
+            except health.Diverged as error:
+                return Outcome(status="diverged", reason=str(error))
+
+    def _take_steps(self) -> Outcome:
         config, state = self.config, self.state
         self.recorder.log(self._describe())
         with closing(self.loader.batches(state.step, self.last_step)) as batches:

@@ -1,0 +1,101 @@
+"""Real servers on loopback, as fixtures."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from pyarrow.fs import S3FileSystem
+
+from tests.command import wait_until
+
+
+def skip_outside_ci(reason):
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def program(name, more_folders=()):
+    found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, more_folders)]))
+    return found or skip_outside_ci(f"needs the program `{name}`")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@contextmanager
+def serving(command, port, **options):
+    server = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, **options)
+
+    def is_listening():
+        assert server.poll() is None, f"{command[0]} did not start"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    try:
+        wait_until(is_listening)
+        yield
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for process in [*psutil.Process(server.pid).children(recursive=True), server]:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        server.wait()
+
+
+@pytest.fixture(scope="session")
+def postgres_url():
+    debian_folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
+    initdb, postgres, is_ready = (program(name, debian_folders) for name in ("initdb", "postgres", "pg_isready"))
+    user, port = "nobody" if os.geteuid() == 0 else None, free_port()  # PostgreSQL refuses to run as root
+    with tempfile.TemporaryDirectory() as folder:
+        if user:
+            shutil.chown(folder, user)
+        subprocess.run([initdb, "-A", "trust", "-U", "convoy", folder], user=user, cwd=folder, check=True)
+        with serving([postgres, "-D", folder, "-h", "127.0.0.1", "-p", port, "-k", ""], port, user=user, cwd=folder):
+            wait_until(lambda: subprocess.call([is_ready, "-q", "-h", "127.0.0.1", "-p", str(port)]) == 0)
+            yield f"postgres://convoy@127.0.0.1:{port}/postgres"
+
+
+S3_KEYS = {"AWS_ACCESS_KEY_ID": "convoy", "AWS_SECRET_ACCESS_KEY": "for-tests", "AWS_EC2_METADATA_DISABLED": "true"}
+
+
+@pytest.fixture(scope="session")
+def s3_address(tmp_path_factory):
+    """Gives the address of a prefix in a bucket."""
+    weed, folder = program("weed"), tmp_path_factory.mktemp("s3")
+    keys = {"accessKey": S3_KEYS["AWS_ACCESS_KEY_ID"], "secretKey": S3_KEYS["AWS_SECRET_ACCESS_KEY"]}
+    identity = {"name": "convoy", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
+    (folder / "keys.json").write_text(json.dumps({"identities": [identity]}))
+    ports = {
+        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
+    }
+    command = [
+        *(weed, "server", "-s3", f"-dir={folder}", f"-s3.config={folder}/keys.json"),
+        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false"),
+        *("-master.volumeSizeLimitMB=64", "-volume.max=50"),
+        *(f"-{name}={port}" for name, port in ports.items()),
+    ]
+    endpoint = f"127.0.0.1:{ports['s3.port']}"
+    with serving(command, ports["s3.port"], cwd=folder):
+        store = S3FileSystem(endpoint_override=endpoint, scheme="http", region="us-east-1", allow_bucket_creation=True)
+        store.create_dir("bucket")
+        yield lambda prefix: f"s3://bucket/{prefix}?endpoint_override={endpoint}&scheme=http&region=us-east-1"
+
+
+@contextmanager
+def mlflow_server(folder, port):
+    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", port, "--workers", 1]
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with serving([*command, "--backend-store-uri", f"sqlite:///{folder}/server.db"], port, cwd=folder, env=environment):
+        yield

@@ -1,0 +1,51 @@
+import math
+
+import pytest
+import safetensors.torch
+
+from convoy_platform.recipes.library import build_spec, recipe_names
+from convoy_workers.evaluation.results import Tally
+from convoy_workers.journal import read_curves
+from convoy_workers.training.health import watch_for_chance
+from convoy_workers.training.loop import train
+from convoy_workers.training.state import TrainState
+from convoy_workers.world import World
+from tests.helpers import last_weights, make_dataset, run_in, tiny_config
+from tests.training.test_resume import train_with
+
+
+def test_lasting_nan_ends_the_run_as_diverged_and_keeps_the_good_checkpoint(tiny_data, tmp_path):
+    def poison_from_step_15(trainer, attempt, step):
+        if step == 15:
+            trainer.stepper.net.fc8.bias.data[0] = math.nan
+
+    run, config = run_in(tmp_path), tiny_config(tiny_data, {"checkpoint.every_steps": 2, "schedule.epochs": 9})
+    outcome = train_with(poison_from_step_15, config, run.attempt(1), World())
+    assert outcome.status == "diverged" and "Lower optim.lr" in outcome.reason
+    assert all(tensor.isfinite().all() for tensor in safetensors.torch.load(last_weights(run)).values())
+
+
+@pytest.mark.parametrize("steps", [4, 26])
+def test_an_absurd_rate_diverges(tiny_data, tmp_path, steps):
+    config = tiny_config(tiny_data, {"optim.lr": 1e6, "schedule.max_steps": steps})
+    assert train(config, run_in(tmp_path).attempt(1), World()).status == "diverged"
+
+
+def test_a_loss_stuck_at_chance_is_flagged_once_and_a_slow_start_is_not():
+    def warnings(losses):
+        state = TrainState()
+        found = [watch_for_chance(state, Tally(images=1, loss_sum=loss), 100, 1000) for loss in losses]
+        return [warning for warning in found if warning]
+
+    (warning,) = warnings([6.907] * 20)
+    assert "6.91" in warning and "init.warm_start" in warning
+    assert warnings([6.907] * 4 + [6.5] * 20) == []
+
+
+@pytest.mark.parametrize("recipe", [name for name in recipe_names() if name.count("-") == 1 or "lrn" in name])
+def test_each_recipe_can_overfit_a_small_batch_from_a_cold_start(tmp_path, recipe):
+    data = make_dataset(tmp_path / "data", {"train": 160}, classes=4)
+    settings = {"data": data, "preset": "small", "model.crop": 32, "optim.batch_size": 16, "schedule.epochs": 15}
+    run = run_in(tmp_path / "run")
+    train(build_spec(recipe, [settings | {"schedule.drop_at": ()}]), run.attempt(1), World())
+    assert min(read_curves(run)["train_loss"].values()) < math.log(4) / 2
