@@ -43,7 +43,7 @@ def smooth_image(height, width, seed=0):
     return np.array(Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC))
 
 
-def write_images(folder, counts, classes=len(COLORS), side=48):
+def write_images(folder, counts, classes=7, side=48):
     """Noisy images of uneven shape, whose colour gives their class away."""
     random = np.random.default_rng(0)
     for split, count in counts.items():
@@ -55,7 +55,7 @@ def write_images(folder, counts, classes=len(COLORS), side=48):
             file.write_bytes(encode(pixels, quality=90))
 
 
-def make_dataset(dest, counts, classes=len(COLORS), side=48, **options):
+def make_dataset(dest, counts, classes=7, side=48, **options):
     with tempfile.TemporaryDirectory() as source:
         write_images(source, counts, classes, side)
         pack(PackConfig(source=source, dest=str(dest), **{"shard_megabytes": 0.05} | options))

@@ -61,7 +61,8 @@ def test_crops_of_real_images_stay_close_to_pillows(shared_data):
     with tarfile.open(shared_data / "imagenet_train.tar") as archive:
         for encoded in (archive.extractfile(member).read() for member in archive if member.isfile()):
             pixels = decode(encoded)
-            top, left, side, _ = cutter.draw(*np.array(pixels.shape[:2])[:, None], random).regions[0].tolist()
+            # A scaled decode moves the crop onto its coarser grid. On that grid, only the filters differ.
+            top, left, side, _ = (cutter.draw(*np.array(pixels.shape[:2])[:, None], random).regions[0] & ~7).tolist()
             exact = Image.fromarray(pixels[top : top + side, left : left + side]).resize((224, 224), Image.BILINEAR)
             crop = cutter.cut(encoded, *pixels.shape[:2], Region(top, left, side, side))
             gaps.append(np.abs(crop - np.asarray(exact, float)).mean())

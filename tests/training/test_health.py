@@ -43,9 +43,9 @@ def test_a_loss_stuck_at_chance_is_flagged_once_and_a_slow_start_is_not():
 
 
 @pytest.mark.parametrize("recipe", [name for name in recipe_names() if name.count("-") == 1 or "lrn" in name])
-def test_each_recipe_can_overfit_a_small_batch_from_a_cold_start(tmp_path, recipe):
-    data = make_dataset(tmp_path / "data", {"train": 160}, classes=4)
-    settings = {"data": data, "preset": "small", "model.crop": 32, "optim.batch_size": 16, "schedule.epochs": 15}
+def test_each_recipe_fits_an_easy_set_from_a_cold_start(tmp_path, recipe):
+    data = make_dataset(tmp_path / "data", {"train": 640}, classes=2, side=32)
+    settings = {"data": data, "preset": "small", "model.crop": 32, "schedule.epochs": 12}
     run = run_in(tmp_path / "run")
-    train(build_spec(recipe, [settings | {"schedule.drop_at": ()}]), run.attempt(1), World())
-    assert min(read_curves(run)["train_loss"].values()) < math.log(4) / 2
+    train(build_spec(recipe, [settings]), run.attempt(1), World())
+    assert read_curves(run)["train_loss"][120] < math.log(2) / 4

@@ -2,7 +2,8 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from pydantic import BaseModel
 
@@ -44,11 +45,11 @@ class JournalWriter:
     def is_due(self) -> bool:
         return time.monotonic() - self._last_cut > SEGMENT_SECONDS
 
-    def cut(self) -> tuple[Location, str]:
-        """The points added since the last cut, and the file to write them to."""
+    def cut(self) -> Callable[[], None]:
+        """Closes the segment, and gives the call that writes it, for whichever thread should."""
         segment = Segment(resumed_from=self._resumed_from, points=self._points)
         self._points, self._last_cut = [], time.monotonic()
-        return _segment_file(self._attempt, next(self._numbers)), segment.model_dump_json()
+        return partial(_segment_file(self._attempt, next(self._numbers)).write, segment.model_dump_json())
 
 
 def read_segments(attempt: AttemptFolder, first: int = 0) -> Iterator[Segment]:

@@ -18,8 +18,6 @@ from convoy_platform.runs.table import Row
 from convoy_workers.progress import Progress
 from convoy_workers.run_folder import read_record
 
-EXIT_CODES = {Status.FINISHED: 0, Status.STOPPED: 130}
-
 
 def attend(run_id: str, as_json: bool, detach: bool) -> None:
     """Report on a run that has just been submitted, following it first unless it is detached."""
@@ -29,17 +27,22 @@ def attend(run_id: str, as_json: bool, detach: bool) -> None:
         report(summarize(registry.current(run_id)), as_json)
     else:
         run = follow(run_id)
+        end_unless_finished(run, as_json)
         report(run, as_json)
-        exit_unless_finished(run)
 
 
 def report(run: dict[str, Any], as_json: bool) -> None:
     output.emit(run, as_json, describe_run(run))
 
 
-def exit_unless_finished(run: dict[str, Any]) -> None:
-    if code := EXIT_CODES.get(run["status"], 1):
-        raise typer.Exit(code)
+def end_unless_finished(run: dict[str, Any], as_json: bool) -> None:
+    if run["status"] == Status.STOPPED:
+        report(run, as_json)
+        output.note(f"To carry on: convoy resume {run['run']}")
+        raise typer.Exit(130)
+    if run["status"] != Status.FINISHED:
+        report(run | {"error": run["reason"]}, as_json)
+        raise typer.Exit(1)
 
 
 def follow(run_id: str) -> dict[str, Any]:

@@ -18,7 +18,7 @@ def demo(
 ) -> None:
     """Pack, train VGG-A, warm start VGG-D, score and compare, all in miniature."""
     from convoy_platform.cli.describe import describe_comparison
-    from convoy_platform.cli.following import exit_unless_finished, follow, report
+    from convoy_platform.cli.following import end_unless_finished, follow
     from convoy_platform.demo import run_demo
     from convoy_platform.papers.comparison import compare
     from convoy_platform.runs import lifecycle, registry
@@ -26,9 +26,7 @@ def demo(
 
     def carry_out(spec: "JobSpec") -> str:
         run = follow(lifecycle.submit(spec, detach=False))
-        if run["status"] != "finished":
-            report(run, as_json)
-        exit_unless_finished(run)
+        end_unless_finished(run, as_json)
         note("")
         return run["run"]
 

@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partialmethod
 from pathlib import Path
 
 import psutil
@@ -114,7 +115,10 @@ def _start_keeper(cpus: int, gpus: int) -> subprocess.Popen[bytes]:
 
 def _keep(cpus: int, gpus: int) -> None:
     import ray
+    from ray._private.parameter import RayParams
 
+    # ray.init has no option for this port. Left fixed, it would break the Jobs API of any second cluster here.
+    RayParams.__init__ = partialmethod(RayParams.__init__, dashboard_agent_listen_port=0)
     address_file = locate(_folder() / "address.json")
     # Ray's sockets live in the scratch folder, and a socket's path may have only about 100 bytes.
     with (

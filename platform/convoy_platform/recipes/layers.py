@@ -4,11 +4,14 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from convoy_platform.recipes.yaml_files import NULL_WORDS, parse_yaml
-from convoy_platform.specs import TrainSpec, flatten, parse
+from convoy_platform.specs import TrainSpec, flatten, parse, setting_keys
+from convoy_workers.data.config import MAX_SIDE
 from convoy_workers.errors import ConvoyError
 
 Layer = Mapping[str, Any]
 """Settings, nested or under dotted keys."""
+
+GROUPS = {key.partition(".")[0] for key in setting_keys(TrainSpec) if "." in key}
 
 SMALL_CROP_RATIO = 64 / 224
 SMALL_EPOCHS_RATIO = 60 / 74
@@ -41,14 +44,15 @@ def overlay(values: Layer, layer: Layer) -> dict[str, Any]:
 
 
 def apply_layer(spec: TrainSpec, layer: Layer) -> TrainSpec:
-    settings = flatten(layer)
+    # A group whose lines are all commented out is empty, and changes nothing.
+    settings = {key: value for key, value in flatten(layer).items() if value is not None or key not in GROUPS}
     if settings.get("preset") == "small" and spec.preset is None:
         spec = _shrink(spec)
     elif spec.preset and settings.get("preset", spec.preset) is None:
         raise ConvoyError("A preset cannot be taken off again. Extend the full-size recipe instead.")
     if "model.crop" in settings and "augment.scale" not in settings:
         # A new crop on the old scales would silently show the net another share of each image.
-        crop = parse(type(spec.model), {"name": spec.model.name, "crop": settings["model.crop"]}).crop
+        crop = apply_layer(spec, {"model.crop": settings["model.crop"], "augment.scale": MAX_SIDE}).model.crop
         settings["augment.scale"] = [round(side * crop / spec.model.crop) for side in spec.augment.scale]
     return parse(TrainSpec, overlay(spec.model_dump(), settings))
 
@@ -62,5 +66,7 @@ def _shrink(spec: TrainSpec) -> TrainSpec:
         # On a few hundred validation images, noise would decide when the error has stalled.
         "schedule.kind": "fixed",
         "schedule.drop_at": (0.7, 0.9),
+        # The paper's rate is steep for a quarter of its batch.
+        "schedule.warmup_epochs": 2,
     }
     return apply_layer(spec, layer).model_copy(update={"preset": "small"})

@@ -4,7 +4,8 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from convoy_workers.settings import Settings, as_list
 
-Side = Annotated[int, Field(ge=1, le=4096)]
+MAX_SIDE = 4096
+Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 
 
 def _as_range(value: Any) -> Any:

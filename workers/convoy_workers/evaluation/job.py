@@ -40,8 +40,8 @@ def evaluate(config: EvalConfig, attempt: AttemptFolder, world: World) -> Outcom
     if world.is_leader:
         journal = JournalWriter(attempt, 0)
         journal.add(0, tally.as_metrics(""))
-        file, content = journal.cut()
-        file.write(content)
+        write_segment = journal.cut()
+        write_segment()
     result = {
         **tally.as_metrics(""),
         **tally.model_dump(exclude={"loss_sum"}),

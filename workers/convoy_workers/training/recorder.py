@@ -76,8 +76,7 @@ class Recorder:
         checkpoints.prune_checkpoints(run, number, self._keep)
 
     def _flush_journal(self) -> None:
-        file, content = self._journal.cut()
-        self._in_background(file.write, content)
+        self._in_background(self._journal.cut())
 
     def _in_background(self, write: Callable[..., None], *arguments: Any) -> None:
         if self._active:

@@ -1,0 +1,46 @@
+import ipaddress
+import os
+import re
+import subprocess
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+from tests.command import CONVOY, tiny_options
+from tests.services import program
+
+CALL = re.compile(r'^(\d+) +(\w+)\((\d+)(?:.*?(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)")?', re.MULTILINE)
+
+
+def is_loopback(text):
+    address = ipaddress.ip_address(text)
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def test_a_whole_job_on_a_new_cluster_stays_on_loopback_and_leaves_nothing_running(tiny_data, tmp_path):
+    trace = tmp_path / "trace"
+    strace = [
+        program("strace"),
+        "-fqq",
+        "--seccomp-bpf",
+        "-e",
+        "trace=bind,listen,connect,sendto,sendmmsg",
+        "-o",
+        trace,
+    ]
+    job = [CONVOY, "train", "vgg-a", "--data", tiny_data, "--workers", "2", *tiny_options()]
+    # strace returns only when every process that the command started, however far down, has ended.
+    subprocess.run([*strace, *job], env=os.environ | {"CONVOY_HOME": str(tmp_path / "home")}, check=True, timeout=300)
+
+    calls = CALL.findall(trace.read_text(errors="replace"))
+    assert {"bind", "listen", "connect"} <= {name for _, name, _, _ in calls}
+    assert not [call for call in calls if call[3] and not is_loopback(call[3])]
+    assert "htons(53)" not in trace.read_text(errors="replace")
+
+
+def test_the_jobs_api_needs_the_token(ray_environment):
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        urllib.request.urlopen(f"{ray_environment['RAY_API_SERVER_ADDRESS']}/api/jobs/")
+    assert Path(ray_environment["RAY_AUTH_TOKEN_PATH"]).stat().st_mode & 0o077 == 0
