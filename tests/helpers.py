@@ -30,6 +30,8 @@ TINY = {
     "schedule.epochs": 2,
     "log_every_steps": 5,
 }
+LEARNS = {"model.width": 1 / 8, "model.dropout": 0, "optim.lr": 0.001, "schedule.kind": "fixed"}
+"""With these too, the tiny net learns the colours in a dozen epochs."""
 
 
 def encode(pixels, image_format="JPEG", mode="RGB", **options):

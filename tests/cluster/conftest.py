@@ -4,6 +4,7 @@ import os
 import pytest
 
 from tests.command import convoy, start, tiny_options
+from tests.helpers import LEARNS
 
 
 @pytest.fixture(scope="package")
@@ -29,4 +30,4 @@ def home(shared_home, ray_environment):
 
 @pytest.fixture(scope="package")
 def trained_a(ray_environment, tiny_data):
-    return convoy("train", "vgg-a", "--data", tiny_data, *tiny_options({"schedule.epochs": 12, "init.scheme": "he"}))
+    return convoy("train", "vgg-a", "--data", tiny_data, *tiny_options(LEARNS | {"schedule.epochs": 12}))

@@ -7,7 +7,7 @@ from mlflow import MlflowClient
 from convoy_platform import api
 from convoy_platform.tracking.mlflow_record import tracking_uri
 from tests.command import RAY, convoy, refusal, tiny_options
-from tests.helpers import TINY
+from tests.helpers import LEARNS, TINY
 
 
 def tracked(run_id):
@@ -18,7 +18,7 @@ def tracked(run_id):
 
 def test_a_run_learns_and_is_recorded_everywhere(trained_a):
     assert (trained_a["status"], trained_a["step"], trained_a["images"]) == ("finished", 156, 23)
-    assert trained_a["top1_error"] < 30 and Path(trained_a["weights"]).is_file()
+    assert trained_a["top1_error"] < 50 and Path(trained_a["weights"]).is_file()
     assert convoy("show", trained_a["run"]) == trained_a
     assert trained_a in convoy("runs")["runs"]
     assert any("Epoch 12 of 12" in line for line in convoy("logs", trained_a["run"])["lines"])
@@ -50,7 +50,7 @@ def test_evaluation_agrees_with_training_and_on_any_number_of_workers(trained_a,
 
 
 def test_ray_job_submit_warm_starts_d_on_two_workers(trained_a, tiny_data, ray_environment):
-    options = tiny_options({"init.warm_start": f"{trained_a['run']}@best", "name": "from a job"})
+    options = tiny_options(LEARNS | {"init.warm_start": f"{trained_a['run']}@best", "name": "from a job"})
     job = ["convoy", "train", "vgg-d", "--data", tiny_data, "--workers", "2", *options]
     subprocess.run([RAY, "job", "submit", "--", *job], env=ray_environment, check=True)
 

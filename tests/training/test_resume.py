@@ -15,7 +15,7 @@ from convoy_workers.training.checkpoints import best_checkpoint, list_checkpoint
 from convoy_workers.training.loop import Trainer, train
 from convoy_workers.world import World
 from tests.command import wait_until
-from tests.helpers import last_weights, on_ranks, run_in, tiny_config
+from tests.helpers import LEARNS, last_weights, on_ranks, run_in, tiny_config
 
 # The plateau counters, the rate and a half-filled logging window all have to survive the break.
 SETTINGS = {"schedule.epochs": 4, "schedule.patience": 2, "schedule.threshold": 100, "checkpoint.every_steps": 7}
@@ -103,7 +103,7 @@ def test_the_latest_and_the_best_are_kept(tiny_data, tmp_path):
             trainer.stepper.net.fc8.bias.data[0] = 1000
 
     run = run_in(tmp_path)
-    config = tiny_config(tiny_data, {"schedule.epochs": 8, "checkpoint.keep": 1, "init.scheme": "he"})
+    config = tiny_config(tiny_data, LEARNS | {"schedule.epochs": 8, "checkpoint.keep": 1})
     train_with(wreck_the_net_in_the_last_epochs, config, run.attempt(1), World())
     best, last = list_checkpoints(run)
     assert best_checkpoint([best, last]) == best and last.step == 104

@@ -67,10 +67,8 @@ class World:
 def enter_world(device: torch.device, cores: int) -> World:
     """Tune this process for computing, and describe it. Any process group must already exist."""
     torch.set_num_threads(cores)
-    if device.type == "cuda":
-        torch.backends.cudnn.benchmark = True
-    else:
-        _keep_freed_memory()
+    torch.backends.cudnn.benchmark = True
+    _keep_freed_memory()
     if not dist.is_initialized() or dist.get_world_size() == 1:
         return World(0, 1, device, cores)
     control = cast(dist.ProcessGroup, dist.new_group(backend="gloo")) if device.type == "cuda" else None
@@ -78,7 +76,7 @@ def enter_world(device: torch.device, cores: int) -> World:
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands large tensors back to the kernel, and a third of a step then goes in page faults."""
+    """glibc hands large buffers back to the kernel, and a third of a CPU step then goes in page faults."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4
         libc = ctypes.CDLL(None)

@@ -44,6 +44,6 @@ class Augmentation:
     def cut(self, encoded: Encoded, height: int, width: int, region: Region) -> np.ndarray:
         pixels = np.ascontiguousarray(decode_region(encoded, height, width, region, self.crop))
         # On uint8 in channels-last order, torch has a vectorised antialiased resize that releases the GIL.
-        image = torch.from_numpy(pixels[None].transpose(0, 3, 1, 2))
+        image = torch.from_numpy(pixels).view(1, *pixels.shape).permute(0, 3, 1, 2)
         resized = F.interpolate(image, (self.crop, self.crop), mode="bilinear", antialias=True)
         return resized.numpy()[0].transpose(1, 2, 0)

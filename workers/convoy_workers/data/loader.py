@@ -78,7 +78,7 @@ class TrainLoader:
                 held: dict[int, Future[Block]] = {}
             reads = order.reads[position, self.lanes].tolist()
             held = {
-                read: held.get(read) or readers.submit(read_block, self.split, *order.read_rows[read])
+                read: held.get(read) or readers.submit(read_block, self.split, *order.read_rows[read].tolist())
                 for read in reads
                 if read != EMPTY
             }
@@ -98,15 +98,14 @@ class TrainLoader:
         side = self.augmentation.crop
         crops = torch.empty((len(rows), side, side, 3), dtype=torch.uint8, pin_memory=self.pin_memory)
         pixels = crops.numpy()
-        sources = entries[["offset", "size", "height", "width"]].tolist()
+        sizes = entries[["height", "width"]].tolist()
 
         def decode_from(first: int) -> None:
             for place in range(first, min(first + IMAGES_PER_TASK, len(rows))):
                 if (block := planned.blocks[place]) is None:
                     pixels[place] = 0
                     continue
-                offset, size, height, width = sources[place]
-                encoded = block.result().image(offset, size)
+                encoded, (height, width) = block.result().pop(int(rows[place])), sizes[place]
                 try:
                     pixels[place] = self.augmentation.cut(encoded, height, width, Region(*regions[place].tolist()))
                 except (OSError, ValueError) as error:
@@ -119,9 +118,12 @@ class TrainLoader:
 
 
 def mirror(crops: Tensor, flips: Tensor) -> Tensor:
-    return torch.where(flips[:, None, None, None], crops.flip(2), crops)
+    # uint8 wraps around, so this is exact, and on a CPU it is several times as fast as torch.where.
+    return crops.flip(2).sub_(crops).mul_(flips.view(-1, 1, 1, 1).byte()).add_(crops)
 
 
 def center(crops: Tensor, offsets: Tensor) -> Tensor:
     """uint8 [images, rows, columns, 3] less RGB offsets, as the channels-last floats that nets take."""
-    return (crops - offsets.view(-1, 1, 1, 3)).permute(0, 3, 1, 2)
+    # Row by row: an innermost size of 3 would keep a CPU from using its vector units.
+    rows = crops.flatten(2).float() - offsets.view(-1, 1, 3).repeat(1, 1, crops.shape[2])
+    return rows.view(crops.shape).permute(0, 3, 1, 2)

@@ -13,9 +13,9 @@ import numpy as np
 EMPTY = -1
 """Fills the places of an epoch's last batch that no sample is left for."""
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 2 << 20
 BYTES_IN_ALL_LANES = 512 << 20
-"""Every lane holds a block in memory, so very large batches get smaller blocks."""
+"""Every lane holds half a block in memory, on average, so very large batches get smaller blocks."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import TypeVar
 
 from convoy_workers.data.manifest import PackedSplit
@@ -14,21 +13,16 @@ T = TypeVar("T")
 RETRY_WAITS = (0.1, 0.5, 2.0)
 
 
-@dataclass(frozen=True)
-class Block:
-    """The bytes of neighbouring samples in one shard."""
-
-    content: bytes
-    offset: int
-
-    def image(self, offset: int, size: int) -> memoryview:
-        return memoryview(self.content)[offset - self.offset : offset - self.offset + size]
+Block = dict[int, bytes]
+"""Encoded images by index row. Each is popped when it is decoded, so a block shrinks as it is used."""
 
 
 def read_block(split: PackedSplit, first_row: int, last_row: int) -> Block:
-    first, last = split.index[first_row], split.index[last_row]
-    shard, offset = split.shards[first["shard"]], int(first["offset"])
-    size = int(last["offset"]) + int(last["size"]) - offset
+    entries = split.index[first_row : last_row + 1]
+    shard, offset = split.shards[entries["shard"][0]], int(entries["offset"][0])
+    starts = entries["offset"] - offset
+    spans = list(zip(starts.tolist(), (starts + entries["size"]).tolist(), strict=True))
+    size = spans[-1][1]
     for wait in (0, *RETRY_WAITS):
         if wait:
             time.sleep(wait)
@@ -38,7 +32,7 @@ def read_block(split: PackedSplit, first_row: int, last_row: int) -> Block:
             fault = str(error)
             continue
         if len(content) == size:
-            return Block(content, offset)
+            return {row: content[start:end] for row, (start, end) in enumerate(spans, first_row)}
         fault = f"it ends before byte {offset + size:,}"
     raise ConvoyError(f"Cannot read the shard {shard}: {fault}. `convoy data verify` checks the whole set.")
 

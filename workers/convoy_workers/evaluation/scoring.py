@@ -71,7 +71,7 @@ def _load_views(
     split: PackedSplit, blocks: list[range], protocol: Protocol, crop: int, threads: int
 ) -> Iterator[tuple[range, list[list[np.ndarray]]]]:
     def views_of(row: int, block: Future[Block]) -> list[np.ndarray]:
-        encoded = block.result().image(*split.index[row][["offset", "size"]].tolist())
+        encoded = block.result().pop(row)
         try:
             return make_views(decode(encoded), protocol, crop)
         except (OSError, ValueError) as error:

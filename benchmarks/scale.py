@@ -1,0 +1,87 @@
+"""What a larger data set costs: time to open it, and the peak memory of training on it.
+
+The sets are made by listing the shards of DEST's train split again and again, so they take no room on disk.
+
+python -m benchmarks.scale DEST
+"""
+
+import argparse
+import hashlib
+import io
+import multiprocessing
+import resource
+import tempfile
+import time
+
+import joblib
+import numpy as np
+import torch
+
+from convoy_workers.data.manifest import MANIFEST_FILE, StoredFile, open_dataset
+from convoy_workers.data.order import order_epoch
+from convoy_workers.run_folder import RunFolder
+from convoy_workers.storage import locate
+from convoy_workers.training.config import TrainConfig
+from convoy_workers.training.loop import train
+from convoy_workers.world import enter_world
+
+IMAGENET = 1_281_167
+
+
+def enlarge(data, samples, folder):
+    dataset = open_dataset(data)
+    split, index = dataset.describe_split("train"), dataset.open_split("train").index
+    copies = -(-samples // len(index))
+    rows = np.tile(index, copies)
+    rows["shard"] += np.repeat(np.arange(copies, dtype=np.uint32) * len(split.shards), len(index))
+    np.save(content := io.BytesIO(), rows)
+    (locate(folder) / "index.npy").write(content.getvalue())
+    stored = StoredFile(path="index.npy", size=content.tell(), sha256=hashlib.sha256(content.getvalue()).hexdigest())
+    shards = [shard.model_copy(update={"path": str(dataset.folder / shard.path)}) for shard in split.shards] * copies
+    enlarged = split.model_copy(update={"samples": len(rows), "shards": shards, "index": stored})
+    manifest = dataset.manifest.model_copy(update={"splits": {"train": enlarged}})
+    (locate(folder) / MANIFEST_FILE).write(manifest.model_dump_json())
+    return folder
+
+
+def peak_megabytes_of_training(data, batch_size):
+    """A tiny net, so that the data's part is as plain as it can be."""
+    config = TrainConfig(
+        data=data,
+        model={"name": "vgg-a", "width": 1 / 16, "crop": 32},
+        augment={"scale": 36},
+        optim={"batch_size": batch_size, "lr": 1e-4},
+        schedule={"max_steps": 60},
+    )
+    with tempfile.TemporaryDirectory() as run:
+        train(config, RunFolder(locate(run)).attempt(1), enter_world(torch.device("cpu"), joblib.cpu_count()))
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def in_new_process(function, *arguments):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("data")
+    data = parser.parse_args().data
+    with tempfile.TemporaryDirectory() as folder:
+        for batch_size in (64, 256):
+            for samples in (IMAGENET // 100, IMAGENET // 10, IMAGENET):
+                peak = in_new_process(peak_megabytes_of_training, enlarge(data, samples, folder), batch_size)
+                print(f"batch {batch_size}, {samples:,} samples: peak memory {peak:.0f} MB")
+
+        began = time.perf_counter()
+        split = open_dataset(folder).open_split("train")
+        opened = time.perf_counter()
+        order_epoch(split.index, 256, 0, 0)
+        print(
+            f"{len(split):,} samples in {len(split.shards):,} shards: opened in {opened - began:.2f} s, "
+            f"an epoch ordered in {time.perf_counter() - opened:.2f} s"
+        )
+
+
+if __name__ == "__main__":
+    main()
