@@ -10,7 +10,7 @@ from convoy_platform import api
 from convoy_platform.runs.table import run_table
 from tests.cluster.test_main_job import tracked
 from tests.command import convoy, refusal, start, tiny_options, wait_until
-from tests.helpers import TINY
+from tests.helpers import TINY, make_dataset
 
 ENDLESS = {"schedule.epochs": 100_000, "checkpoint.every_steps": 5}
 
@@ -54,6 +54,11 @@ def test_ctrl_c_then_a_kill_then_a_resume_ends_bit_identical(tiny_data):
     assert any("Changed schedule.max_steps" in line for line in run.logs())
     with pytest.raises(api.ConvoyError, match=r"raise it with --set schedule\.max_steps"):
         run.resume()
+
+
+def test_a_run_does_not_carry_on_with_other_data(trained_a, tmp_path):
+    other = make_dataset(tmp_path / "other", {"train": 101, "val": 23}, seed=1)
+    assert "is not the data set" in refusal("resume", trained_a["run"], "--set", f"data={other}")
 
 
 def test_a_second_job_waits_for_the_first(tiny_data):

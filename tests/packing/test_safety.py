@@ -14,7 +14,7 @@ from convoy_workers.data.packing.verify import verify
 from convoy_workers.errors import ConvoyError
 from tests.packing.sources import contents, counts, noise, noisy_classes, run_pack, stored, tar_of, write
 
-SMALL_SHARDS = {"shard_megabytes": 0.005, "processes": 1}
+SMALL_SHARDS = {"shard_megabytes": 0.005, "threads": 1}
 KILLED_PACK = """
 import os, signal, sys
 from convoy_workers.data.packing.config import PackConfig

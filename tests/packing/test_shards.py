@@ -50,7 +50,7 @@ def test_classes_are_mixed_across_and_within_shards(packed):
 
 def test_the_seed_alone_decides_the_bytes(source, tmp_path):
     write(source, noisy_classes())
-    for name, options in {"one": {"processes": 1}, "many": {"processes": 4}, "other": {"seed": 1}}.items():
+    for name, options in {"one": {"threads": 1}, "many": {"threads": 4}, "other": {"seed": 1}}.items():
         run_pack(source, tmp_path / name, shard_megabytes=0.01, **options)
     assert contents(tmp_path / "one") == contents(tmp_path / "many") != contents(tmp_path / "other")
 
@@ -104,7 +104,7 @@ def test_memory_does_not_hold_the_images(source, dest):
     write(source, {"set.tar": tar_of({f"c{n % 2}/{n}.jpg": image for n in range(60)})})
     tracemalloc.start()
     try:
-        dataset = run_pack(source, dest, processes=1)
+        dataset = run_pack(source, dest, threads=1)
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

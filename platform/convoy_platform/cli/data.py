@@ -23,7 +23,7 @@ def pack(
     seed: Annotated[int | None, typer.Option(help="For the shuffle and the val cut. Default: 0.")] = None,
     split: Annotated[str | None, typer.Option(help="The name for a source's only split.")] = None,
     shard_megabytes: Annotated[float | None, typer.Option(help="Default: 128.")] = None,
-    processes: Annotated[int | None, typer.Option(help="Default: one for each core.")] = None,
+    threads: Annotated[int | None, typer.Option(help="Default: one for each core.")] = None,
     overwrite: Overwrite = False,
     detach: Detach = False,
     as_json: Json = False,
@@ -39,7 +39,7 @@ def pack(
         seed=seed,
         split=split,
         shard_megabytes=shard_megabytes,
-        processes=processes,
+        threads=threads,
         overwrite=overwrite,
     )
     _pack(options, as_json, detach)

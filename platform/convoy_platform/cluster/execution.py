@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Protocol
 
 from convoy_platform import environment
@@ -48,4 +49,5 @@ def _run_embedded(job: ClusterJob, attempt: AttemptFolder, take_turn: TakeTurn, 
         )
 
         ray_cluster.connect()
-        return ray_train.fit(attempt, placement)
+        # Another command may have started the cluster, with other cores or GPUs visible to it.
+        return ray_train.fit(attempt, place(job, replace(capacity, groups=ray_cluster.capacity().groups)))

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -35,6 +36,10 @@ def check_launch() -> None:
         )
 
 
+def driver_log(run_id: str) -> Path:
+    return environment.home() / "driver-logs" / f"{run_id}.log"
+
+
 def launch_driver(run_id: str, attempt: int, needs_cluster: bool, detach: bool) -> dict[str, Any]:
     """Returns the driver's host and process id, where they are known."""
     arguments = ["-m", DRIVER, run_id, str(attempt)]
@@ -42,7 +47,7 @@ def launch_driver(run_id: str, attempt: int, needs_cluster: bool, detach: bool) 
         _submit_ray_job(address, f"{run_id}-{attempt}", arguments)
         return {}
 
-    log = environment.home() / "driver-logs" / f"{run_id}.log"
+    log = driver_log(run_id)
     log.parent.mkdir(exist_ok=True)
     with log.open("ab") as output:
         # Its own session keeps Ctrl-C from reaching the driver, or Ray, before the checkpoint is written.

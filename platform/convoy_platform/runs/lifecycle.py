@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Sequence
 
 from convoy_platform import environment
-from convoy_platform.cluster.launch import check_launch, launch_driver
+from convoy_platform.cluster.launch import check_launch, driver_log, launch_driver
 from convoy_platform.recipes.layers import Layer, overlay
 from convoy_platform.runs import registry
-from convoy_platform.runs.records import AttemptRecord, RunRecord, read_run_record, read_spec, run_folder
+from convoy_platform.runs.records import AttemptRecord, RunRecord, check_data_unchanged, read_spec, run_folder
 from convoy_platform.runs.states import ACTIVE, Status
 from convoy_platform.runs.table import Row, run_table
 from convoy_platform.specs import ClusterJob, JobSpec, PackSpec, TrainSpec, differences, parse
@@ -24,7 +24,7 @@ POLL_SECONDS = 0.2
 
 # These decide which batches a run sees or what its weights mean, so a resume cannot change them.
 FIXED_FOR_A_RUN = ("kind", "recipe", "preset", "seed", "model.", "init.", "augment.", "optim.batch_size")
-FREE_IN_ANY_JOB = ("workers", "resources.", "processes")
+FREE_IN_ANY_JOB = ("workers", "resources.", "threads")
 
 
 def submit(spec: JobSpec, detach: bool = True) -> str:
@@ -103,6 +103,7 @@ def delete(run_id: str) -> None:
         raise ConvoyError(f"{run_id} has just been resumed or deleted by someone else.")
     run.record.delete()
     run.location.delete()
+    driver_log(run_id).unlink(missing_ok=True)
 
 
 def _check_packing(spec: PackSpec) -> PackSpec:
@@ -135,12 +136,10 @@ def _check_resume(run: RunFolder, row: Row, before: JobSpec, spec: JobSpec) -> N
             raise ConvoyError(f"{row.id} has finished.")
         preflight.check_room(spec)
         return
-    dataset, facts = preflight.check_training_can_run(spec), read_run_record(run).data
-    if facts is None or dataset.fingerprint != facts.fingerprint:
-        raise ConvoyError(
-            f"{dataset.folder} is no longer the data set that {row.id} began with. Give that one with --set data=PATH."
-        )
-    last_step = total_steps(spec.schedule, steps_per_epoch(facts.splits["train"], spec.optim.batch_size))
+    dataset = preflight.check_training_can_run(spec)
+    check_data_unchanged(run, dataset)
+    epoch_steps = steps_per_epoch(dataset.describe_split("train").samples, spec.optim.batch_size)
+    last_step = total_steps(spec.schedule, epoch_steps)
     reached = max((checkpoint.step for checkpoint in list_checkpoints(run)[-1:]), default=0)
     if reached > last_step or (reached == last_step and row.status == Status.FINISHED):
         limit = "max_steps" if spec.schedule.max_steps == last_step else "epochs"

@@ -80,6 +80,15 @@ def read_run_record(run: RunFolder) -> RunRecord:
     return RunRecord.model_validate_json(run.record.read())
 
 
+def check_data_unchanged(run: RunFolder, dataset: Dataset) -> None:
+    record = read_run_record(run)
+    if record.data is None or record.data.fingerprint != dataset.fingerprint:
+        raise ConvoyError(
+            f"{dataset.folder} is not the data set that {record.id} was submitted with. "
+            "Restore that one, or submit a new run."
+        )
+
+
 def read_spec(attempt: AttemptFolder) -> JobSpec:
     return AttemptRecord.model_validate_json(attempt.record.read()).spec
 

@@ -5,8 +5,9 @@ import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from convoy_platform.runs.records import installed_versions, read_spec
-from convoy_platform.specs import EvalSpec, PackSpec, TrainSpec
+from convoy_platform.runs.records import check_data_unchanged, installed_versions, read_spec
+from convoy_platform.specs import PackSpec, TrainSpec
+from convoy_workers.data.manifest import open_dataset
 from convoy_workers.errors import ConvoyError
 from convoy_workers.progress import Interrupted, Monitor
 from convoy_workers.run_folder import AttemptFolder, Outcome
@@ -24,12 +25,11 @@ def compute_on_rank(attempt: AttemptFolder, world: "World") -> Outcome:
             f"Worker {world.rank} cannot see {attempt.location}. Set CONVOY_STORAGE to storage that all nodes share."
         )
     spec = read_spec(attempt)
+    assert not isinstance(spec, PackSpec)
+    check_data_unchanged(attempt.run, open_dataset(spec.data))  # it may have been packed anew while the run waited
     if world.is_leader:
         attempt.versions.write(json.dumps(installed_versions() | {"device": world.device_name}, indent=1))
-    if isinstance(spec, TrainSpec):
-        return train(spec, attempt, world)
-    assert isinstance(spec, EvalSpec)
-    return evaluate(spec, attempt, world)
+    return train(spec, attempt, world) if isinstance(spec, TrainSpec) else evaluate(spec, attempt, world)
 
 
 def pack_data(spec: PackSpec, attempt: AttemptFolder) -> Outcome:

@@ -2,7 +2,6 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 WeightLayer = nn.Conv2d | nn.Linear
 
@@ -22,11 +21,8 @@ class Net(nn.Module):
 
     def score_map(self, images: Tensor) -> Tensor:
         """Class scores at every position of images of any size, as [images, rows, columns, classes]."""
-        maps = self.features(images)
-        fc6 = self.hidden[0]
-        assert isinstance(fc6, nn.Linear)
-        kernel = fc6.weight.view(fc6.out_features, -1, self.window, self.window)
-        return self._scores(self.hidden[1:](F.conv2d(maps, kernel, fc6.bias).permute(0, 2, 3, 1)))
+        patches = self.features(images).unfold(2, self.window, 1).unfold(3, self.window, 1)
+        return self._scores(self.hidden(patches.permute(0, 2, 3, 1, 4, 5).flatten(3)))
 
     def _scores(self, hidden: Tensor) -> Tensor:
         # With bf16's 8 bits, the top classes would often tie.

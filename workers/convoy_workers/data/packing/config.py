@@ -26,5 +26,5 @@ class PackConfig(Settings):
     """Replace the data set in `dest`, once the new one is complete."""
     shard_megabytes: float = Field(128, ge=0.001, le=100_000)
     """About this many megabytes of source images go into each shard."""
-    processes: int | None = Field(None, ge=1, le=1024)
+    threads: int | None = Field(None, ge=1, le=1024)
     """How many shards are worked on at once. Default: one for each usable core."""

@@ -23,7 +23,7 @@ def pack(config: PackConfig, on_progress: OnProgress = ignore_progress) -> Manif
     """Pack, or carry on where an interrupted pack of the same source and settings stopped."""
     check_pack(config)
     source, dest = _local(config.source, "SOURCE"), _local(config.dest, "DEST")
-    pool = Pool(on_progress, config.processes)
+    pool = Pool(on_progress, config.threads)
     with _file_errors_explained(), claim(dest) as workspace, Scanner(workspace, on_progress) as scanner:
         _check_vacant(dest, config)  # another pack may have finished since the first look
         listed = _listed_classes(config)

@@ -1,0 +1,17 @@
+from pathlib import Path
+
+from convoy_platform.recipes.library import build_spec, recipe_names
+from convoy_platform.specs import TrainSpec, setting_keys
+
+MANUAL = (Path(__file__).parents[1] / "docs" / "training.md").read_text()
+
+
+def test_every_setting_and_recipe_is_in_the_manual():
+    names = {*setting_keys(TrainSpec), *recipe_names()} - {"kind", "recipe"}
+    assert not [name for name in names if f"`{name}`" not in MANUAL]
+
+
+def test_the_manuals_spec_file_works(tmp_path):
+    (tmp_path / "spec.yaml").write_text(MANUAL.partition("```yaml\n")[2].partition("```")[0])
+    spec = build_spec(str(tmp_path / "spec.yaml"), [])
+    assert (spec.model.name, spec.optim.lr, spec.augment.scale, spec.workers) == ("vgg-d", 0.005, (256, 512), 8)
