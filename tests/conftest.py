@@ -34,6 +34,11 @@ def home(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture
+def short_patience(monkeypatch):
+    monkeypatch.setattr("convoy_workers.storage.RETRY_WAITS", (0.1, 0.5, 1))
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():

@@ -1,6 +1,7 @@
 """Where state lives. With nothing set, all of it is under one private folder."""
 
 import os
+import socket
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -14,6 +15,11 @@ def home() -> Path:
     folder = Path(os.environ.get("CONVOY_HOME") or user_data_path("convoy")).expanduser().resolve()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def host() -> str:
+    """Equal for processes that can see each other's ids. A container may share its host's name, but not those."""
+    return f"{socket.gethostname()} {Path('/proc/self/ns/pid').readlink()}"
 
 
 def runs_location() -> Location:

@@ -4,11 +4,13 @@ import re
 import subprocess
 import urllib.error
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
-from tests.command import CONVOY, tiny_options
+from tests.command import CONVOY, tiny_options, wait_until
 from tests.services import program
 
 CALL = re.compile(r'^(\d+) +(\w+)\((\d+)(?:.*?(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)")?', re.MULTILINE)
@@ -17,6 +19,14 @@ CALL = re.compile(r'^(\d+) +(\w+)\((\d+)(?:.*?(?:inet_addr\(|inet_pton\(AF_INET6
 def is_loopback(text):
     address = ipaddress.ip_address(text)
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def listening_addresses(home):
+    """Also those of sockets that listen without a bind, which the trace shows no address for."""
+    for connection in psutil.net_connections():
+        with suppress(psutil.Error):
+            if connection.status == "LISTEN" and psutil.Process(connection.pid).environ().get("CONVOY_HOME") == home:
+                yield connection.laddr.ip
 
 
 def test_a_whole_job_on_a_new_cluster_stays_on_loopback_and_leaves_nothing_running(tiny_data, tmp_path):
@@ -32,7 +42,11 @@ def test_a_whole_job_on_a_new_cluster_stays_on_loopback_and_leaves_nothing_runni
     ]
     job = [CONVOY, "train", "vgg-a", "--data", tiny_data, "--workers", "2", *tiny_options()]
     # strace returns only when every process that the command started, however far down, has ended.
-    subprocess.run([*strace, *job], env=os.environ | {"CONVOY_HOME": str(tmp_path / "home")}, check=True, timeout=300)
+    home, listening = str(tmp_path / "home"), set()
+    with subprocess.Popen([*strace, *job], env=os.environ | {"CONVOY_HOME": home}) as traced:
+        wait_until(lambda: listening.update(listening_addresses(home)) or traced.poll() is not None, seconds=300)
+    assert traced.returncode == 0
+    assert listening and all(map(is_loopback, listening))
 
     calls = CALL.findall(trace.read_text(errors="replace"))
     assert {"bind", "listen", "connect"} <= {name for _, name, _, _ in calls}

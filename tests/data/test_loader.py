@@ -77,7 +77,7 @@ def test_shards_stream_from_s3(tiny_data, s3_address):
     assert global_batches(remote) == global_batches(tiny_data)
 
 
-def test_a_passing_fault_is_retried_and_a_lasting_one_names_the_shard(tiny_data, tmp_path):
+def test_a_passing_fault_is_retried_and_a_lasting_one_names_the_shard(tiny_data, tmp_path, short_patience):
     copy = shutil.copytree(tiny_data, tmp_path / "copy")
     shard = loader(copy).split.shards[0]
     whole = shard.read()

@@ -7,7 +7,7 @@ from convoy_platform.cli.describe import describe_comparison
 from convoy_platform.papers.comparison import Score, Trained, comparison_row
 from convoy_platform.papers.published import ILSVRC_CLASSES_SHA256, ILSVRC_IMAGES
 from convoy_platform.recipes.library import build_spec, recipe_names
-from convoy_platform.runs.records import DataFacts
+from convoy_platform.runs.records import DataFacts, InputModel
 from convoy_platform.runs.states import Status
 from convoy_workers.evaluation.protocols import Protocol
 
@@ -17,9 +17,13 @@ IMAGENET = DataFacts(
 DENSE = Score(27.5, 8.6, 50_000, Protocol(method="dense", scales=256), "val", IMAGENET, 370_370)
 
 
+def origin(model):
+    return InputModel(run=None, step=None, model={"name": model}, train_scale=(256, 256))
+
+
 def trained(recipe="vgg-d", settings=None, **changes):
     spec = build_spec(recipe, [{"data": "imagenet"} | (settings or {})])
-    return replace(Trained("vgg-d-00000000", Status.FINISHED, spec, IMAGENET, 370_370, "vgg-a"), **changes)
+    return replace(Trained("vgg-d-00000000", Status.FINISHED, spec, IMAGENET, 370_370, origin("vgg-a")), **changes)
 
 
 def test_a_like_result_gets_its_difference():
@@ -53,6 +57,7 @@ def test_the_row_follows_the_net_and_both_scales(recipe, scales, table, top1_err
         (trained(), replace(DENSE, split="train"), "train images"),
         (trained(), replace(DENSE, step=5005), "not of the run's last checkpoint"),
         (trained(), None, "no score"),
+        (trained(settings={"schedule.max_steps": 9}, last_step=9), replace(DENSE, step=9), "max_steps"),
         (trained(status=Status.STOPPED), DENSE, "stopped"),
         (trained(settings={"preset": "small"}), DENSE, "small preset"),
         (trained(settings={"model.width": 0.5}), DENSE, "width is 0.5"),
@@ -69,12 +74,14 @@ def test_an_unlike_result_gets_the_reason_and_no_difference(run, score, reason):
 
 
 def test_departures_from_the_recipe_are_listed():
-    run = trained(settings={"augment.scale": "256-512", "optim.lr": 0.02, "workers": 8}, warm_start_model=None)
+    run = trained(settings={"augment.scale": "256-512", "optim.lr": 0.02, "workers": 8}, warm_start=None)
     assert comparison_row(run, DENSE)["departures"][2:] == [
         "augment.scale is [256, 512], not [256, 256].",
         "optim.lr is 0.02, not 0.01.",
-        "It starts from random weights, not vgg-a.",
+        "It starts from random weights, not vgg-a at S=256.",
     ]
+    skipped_a_stage = trained("vgg-d-multiscale", warm_start=origin("vgg-d"))
+    assert comparison_row(skipped_a_stage, DENSE)["departures"][-1].endswith("at S=256, not vgg-d at S=384.")
 
 
 @pytest.mark.parametrize("recipe", recipe_names())

@@ -30,7 +30,7 @@ def enqueue(table, cluster, heartbeat=None):
 def test_only_the_current_attempt_moves_a_run_and_only_along_the_state_machine(table):
     row = enqueue(table, "one")
     assert not table.move(row.id, 1, Status.FINISHED)
-    assert not table.requeue(row, "one") and not table.remove(row)
+    assert not table.requeue(row, "one") and not table.remove(row.id)
     assert table.move(row.id, 1, Status.RUNNING) and table.move(row.id, 1, Status.LOST, "gone")
     assert not table.renew(row.id, 1) and not table.move(row.id, 1, Status.FINISHED)
     assert table.requeue(row, "one") and not table.requeue(row, "one")

@@ -142,11 +142,35 @@ def test_training_carries_on_during_a_save_and_waits_for_the_last(tiny_data, tmp
     assert [c.record for c in list_checkpoints(slow)] == [c.record for c in list_checkpoints(fast)]
 
 
-def test_a_checkpoint_that_cannot_be_written_fails_the_run(tiny_data, tmp_path):
+def test_a_checkpoint_that_cannot_be_written_fails_the_run(tiny_data, tmp_path, short_patience):
     attempt = run_in(tmp_path).attempt(1)
     attempt.checkpoints.write("a file where the folder should be")
     with pytest.raises(ConvoyError, match="Cannot write to"):
         train(tiny_config(tiny_data), attempt, World())
+
+
+def test_a_passing_fault_of_the_storage_loses_nothing(tiny_data, tmp_path):
+    def block_all_writes_for_a_while(trainer, attempt, step):
+        if step == 12:
+            for folder in (attempt.checkpoints, attempt.journal):
+                folder.write("a file where the folder should be")
+                threading.Timer(0.5, folder.delete).start()
+
+    run = run_in(tmp_path)
+    assert (
+        train_with(block_all_writes_for_a_while, tiny_config(tiny_data), run.attempt(1), World()).status == "finished"
+    )
+    assert [checkpoint.step for checkpoint in list_checkpoints(run)] == list(results(run)["loss"]) == [13, 26]
+
+
+def test_checkpoints_of_a_newer_format_are_refused_and_kept(tiny_data, tmp_path):
+    run = run_in(tmp_path)
+    train(tiny_config(tiny_data), run.attempt(1), World())
+    record = list_checkpoints(run)[-1].folder / checkpoints.RECORD_FILE
+    record.write(record.read().replace(b'"format": 1', b'"format": 2'))
+    with pytest.raises(ConvoyError, match="newer Convoy"):
+        train(tiny_config(tiny_data), run.attempt(2), World())
+    assert record.exists()
 
 
 def test_a_run_resumes_from_s3(tiny_data, tmp_path, s3_address):

@@ -91,7 +91,7 @@ def test_a_step_reads_no_value_back_to_the_host(tiny_data, tmp_path):
         trainer.stepper.step(batch, 0, 0.001)
     operations = [event for event in profile.events() if event.name in ("aten::item", "aten::nonzero")]
     callers = {event.cpu_parent.name if event.cpu_parent else "Python" for event in operations}
-    assert not {caller for caller in callers if not caller.startswith("aten::")}
+    assert callers <= {"aten::_fused_sgd_"}  # on a GPU, this kernel reads the overflow flag itself
 
 
 def overflow_on_last_rank(data, folder, world):

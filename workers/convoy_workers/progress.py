@@ -6,9 +6,9 @@ from collections import deque
 from contextlib import suppress
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
-from convoy_workers.run_folder import AttemptFolder
+from convoy_workers.run_folder import AttemptFolder, read_record
 
 EXCHANGE_SECONDS = 0.5
 RATE_WINDOW_SECONDS = 60
@@ -20,6 +20,13 @@ class Progress(BaseModel):
     total: int | None
     seconds_left: float | None = None
     figures: dict[str, float] = {}
+
+
+def read_progress(attempt: AttemptFolder) -> Progress | None:
+    try:
+        return read_record(attempt.progress, Progress)
+    except (OSError, ValidationError):  # on an object store, a read can straddle two versions
+        return None
 
 
 class Interrupted(Exception):

@@ -80,8 +80,13 @@ class AttemptFolder:
 
     @property
     def progress(self) -> Location:
-        """The one file that is rewritten. It is for display, and nothing is lost with it."""
+        """Rewritten all the time. It is for display, and nothing is lost with it."""
         return self.location / "progress.json"
+
+    @property
+    def heartbeat(self) -> Location:
+        """Rewritten with the time, for machines that share the storage but not the database."""
+        return self.location / "heartbeat"
 
     @property
     def stop_request(self) -> Location:

@@ -1,12 +1,20 @@
 from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from convoy_workers.errors import ConvoyError
 
 
 class Settings(BaseModel):
     """Base of everything that users type: immutable, finite, and closed to misspelt keys."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def refuse_newer_format(error: ValidationError, file: object) -> None:
+    """A stored file that is merely too new must never be treated as damaged."""
+    if any(problem["loc"] == ("format",) for problem in error.errors()):
+        raise ConvoyError(f"{file} was written by a newer Convoy. Upgrade to read it.") from error
 
 
 def as_list(value: Any) -> list[Any]:

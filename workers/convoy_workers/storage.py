@@ -4,19 +4,23 @@ import io
 import os
 import posixpath
 import shutil
+import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, Self, TypeVar
 from urllib.parse import urlsplit
 
 from convoy_workers.errors import ConvoyError
 
+T = TypeVar("T")
+
 OBJECT_STORE_SCHEMES = ("s3", "gs")
+RETRY_WAITS: tuple[float, ...] = (0.1, 0.5, 2, 5, 10, 20, 30, 60)
 _UNFINISHED = ".unfinished"
 
 
@@ -159,7 +163,18 @@ class ObjectPath(Location):
 def _connect(bucket_uri: str) -> Any:
     from pyarrow.fs import FileSystem  # only object stores need pyarrow, so a bare GPU box can do without it
 
+    if "endpoint_override=" in bucket_uri:  # not AWS, so there is no reason to ask AWS's metadata address for keys
+        os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
     return FileSystem.from_uri(bucket_uri)[0]
+
+
+def patiently(operation: Callable[[], T]) -> T:
+    """Rides out a passing fault of the storage."""
+    for wait in RETRY_WAITS:
+        with suppress(OSError):
+            return operation()
+        time.sleep(wait)
+    return operation()
 
 
 def locate(place: str | os.PathLike[str]) -> Location:

@@ -15,8 +15,7 @@ from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.states import ACTIVE, Status
 from convoy_platform.runs.summary import LogReader, summarize
 from convoy_platform.runs.table import Row
-from convoy_workers.progress import Progress
-from convoy_workers.run_folder import read_record
+from convoy_workers.progress import Progress, read_progress
 
 
 def attend(run_id: str, as_json: bool, detach: bool) -> None:
@@ -50,17 +49,19 @@ def follow(run_id: str) -> dict[str, Any]:
     attempt, log = run_folder(run_id).attempt(number), LogReader(run_id, number)
     output.note(f"Run {run_id}")
     stop_sent = False
+    progress: Progress | None = None
 
     def on_poll(row: Row) -> None:
-        nonlocal stop_sent
+        nonlocal stop_sent, progress
         if interrupts and not stop_sent:
+            lifecycle.request_stop(run_id)
             stop_sent = True
             output.note("Stopping; training saves a checkpoint first. Press Ctrl-C again to leave it to that.")
-            lifecycle.request_stop(run_id)
         for line in log.new_lines():
             output.note(line)
+        progress = read_progress(attempt) or progress
         if row.status in ACTIVE:
-            status_line.show(read_record(attempt.progress, Progress) or row.reason or "Starting.")
+            status_line.show(progress or row.reason or "Starting.")
 
     with _interrupts() as interrupts, StatusLine() as status_line:
         return summarize(lifecycle.wait(run_id, on_poll))

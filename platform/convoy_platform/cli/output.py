@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -23,7 +24,8 @@ def emit(result: Mapping[str, Any], as_json: bool, text: str) -> None:
 
 
 def note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    with suppress(OSError):  # a closed terminal or pipe is no reason to lose track of a run
+        print(printable(text), file=sys.stderr, flush=True)
 
 
 def refuse(message: str, as_json: bool, exit_code: int) -> NoReturn:

@@ -8,6 +8,7 @@ import fcntl
 import json
 import os
 import secrets
+import shutil
 import site
 import subprocess
 import sys
@@ -34,9 +35,9 @@ PRIVATE_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_AUTH_MODE": "token",
-    "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+    "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
-    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_EC2_METADATA_DISABLED": os.environ.get("AWS_EC2_METADATA_DISABLED", "true"),
 }
 
 
@@ -139,14 +140,18 @@ def _keep(cpus: int, gpus: int) -> None:
             "RAY_API_SERVER_ADDRESS": f"http://{context.dashboard_url}",
         }
         address_file.write(json.dumps(addresses))
-        services, last_used = psutil.Process().children(), time.monotonic()
+        vital = [child for child in psutil.Process().children() if child.name() in ("gcs_server", "raylet")]
+        last_used = time.monotonic()
         while address_file.exists():
             time.sleep(0.25)
             with _locked("users.lock", fcntl.LOCK_EX | fcntl.LOCK_NB) as is_unused:
                 if not is_unused:
                     last_used = time.monotonic()
-                if time.monotonic() - last_used > LINGER_SECONDS or not all(map(_is_alive, services)):
+                has_crashed = not all(map(_is_alive, vital))
+                if has_crashed or time.monotonic() - last_used > LINGER_SECONDS:
                     address_file.delete()  # under the lock, so that no new user can be handed this address
+        if has_crashed:
+            shutil.copytree(f"{scratch}/session_latest/logs", _folder() / "crash-logs", dirs_exist_ok=True)
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import socket
 import subprocess
 import sys
 import threading
@@ -59,7 +58,7 @@ def launch_driver(run_id: str, attempt: int, needs_cluster: bool, detach: bool) 
             start_new_session=True,
         )
     threading.Thread(target=driver.wait, daemon=True).start()
-    return {"host": socket.gethostname(), "pid": driver.pid}
+    return {"host": environment.host(), "pid": driver.pid}
 
 
 def _submit_ray_job(address: str, job_id: str, arguments: list[str]) -> None:

@@ -29,10 +29,11 @@ def fit(attempt: AttemptFolder, placement: Placement) -> Outcome:
     # the one way to carry on.
     with tempfile.TemporaryDirectory(prefix="convoy-") as scratch:
         on_loopback = ip_address(ray.util.get_node_ip_address()).is_loopback
+        backend = "nccl" if placement.use_gpu else "gloo"
         trainer = TorchTrainer(
             _run_rank,
             train_loop_config={"attempt": attempt, "cores": placement.cores},
-            torch_config=_FileRendezvous(file=f"{scratch}/ranks") if on_loopback else TorchConfig(),
+            torch_config=_FileRendezvous(backend, file=f"{scratch}/ranks") if on_loopback else TorchConfig(backend),
             scaling_config=ScalingConfig(
                 num_workers=placement.workers,
                 use_gpu=placement.use_gpu,
@@ -40,8 +41,10 @@ def fit(attempt: AttemptFolder, placement: Placement) -> Outcome:
             ),
             run_config=RunConfig(
                 name="ray-train",
-                storage_path=str(attempt.location),
-                failure_config=FailureConfig(max_failures=0, controller_failure_limit=START_TRIES),
+                storage_path=scratch if on_loopback else str(attempt.location),
+                failure_config=FailureConfig(
+                    max_failures=0, max_preemption_failures=0, controller_failure_limit=START_TRIES
+                ),
             ),
         )
         try:

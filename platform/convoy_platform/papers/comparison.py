@@ -12,7 +12,14 @@ from convoy_platform.papers.published import (
 )
 from convoy_platform.recipes.library import shipped_recipe
 from convoy_platform.runs import registry
-from convoy_platform.runs.records import DataFacts, read_run_record, read_spec, run_folder
+from convoy_platform.runs.records import (
+    DataFacts,
+    InputModel,
+    read_run_record,
+    read_spec,
+    recorded_attempts,
+    run_folder,
+)
 from convoy_platform.runs.states import Status
 from convoy_platform.specs import EvalSpec, TrainSpec, differences
 from convoy_workers.errors import ConvoyError
@@ -44,7 +51,7 @@ class Trained:
     spec: TrainSpec
     data: DataFacts
     last_step: int | None
-    warm_start_model: str | None
+    warm_start: InputModel | None
 
 
 def compare(run_ids: list[str]) -> list[dict[str, Any]]:
@@ -106,10 +113,10 @@ def _rows_of_training(run_id: str, evaluations: list[Score]) -> list[dict[str, A
 
 def _read_training(run_id: str) -> tuple[Trained, Checkpoint | None]:
     status, folder = registry.current(run_id).status, run_folder(run_id)
-    record, spec = read_run_record(folder), read_spec(folder.attempts()[-1])
+    record, spec = read_run_record(folder), read_spec(recorded_attempts(folder)[-1])
     assert isinstance(spec, TrainSpec) and record.data is not None
     last = next(reversed(list_checkpoints(folder)), None)
-    source = record.inputs[0].model.name if record.inputs else None
+    source = record.inputs[0] if record.inputs else None
     return Trained(run_id, status, spec, record.data, last.step if last else None, source), last
 
 
@@ -165,6 +172,8 @@ def _why_not_comparable(run: Trained, score: Score | None, paper: PublishedRow |
         reasons.append(f"It was trained on {run.data.splits['train']:,} images, not {ILSVRC_IMAGES['train']:,}.")
     if run.status != Status.FINISHED:
         reasons.append(f"The run is {run.status}, not finished.")
+    elif run.last_step == spec.schedule.max_steps:
+        reasons.append(f"schedule.max_steps ended it at step {run.last_step}.")
     if score is None:
         return [*reasons, f"Its last checkpoint has no score. Run `convoy eval {run.id} --data DEST`."]
     if score.step != run.last_step:
@@ -187,11 +196,15 @@ def _departures(run: Trained) -> list[str]:
         for key, (old, new) in differences(recipe.spec, run.spec).items()
         if key.startswith(RECIPE_KEYS) and key != "optim.micro_batch"
     ]
-    expected = recipe.about.starts_from and shipped_recipe(recipe.about.starts_from).spec.model.name
-    if run.warm_start_model != expected:
-        departures.append(
-            f"It starts from {run.warm_start_model or 'random weights'}, not {expected or 'random weights'}."
-        )
+    source = shipped_recipe(recipe.about.starts_from).spec if recipe.about.starts_from else None
+    expected = _origin(source.model.name, source.augment.scale) if source else "random weights"
+    actual = _origin(run.warm_start.model.name, run.warm_start.train_scale) if run.warm_start else "random weights"
+    if actual != expected:
+        departures.append(f"It starts from {actual}, not {expected}.")
     if run.data.short_side:
         departures.append(f"Its images were shrunk to a short side of {run.data.short_side} when packed.")
     return departures
+
+
+def _origin(model: str, train_scale: tuple[int, int]) -> str:
+    return f"{model} at S={scale_label(train_scale)}"

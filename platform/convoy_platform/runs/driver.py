@@ -3,7 +3,6 @@
 import argparse
 import os
 import signal
-import socket
 import sys
 import threading
 import time
@@ -13,6 +12,7 @@ from contextlib import suppress
 
 from sqlalchemy.exc import DBAPIError
 
+from convoy_platform import environment
 from convoy_platform.runs import registry, work
 from convoy_platform.runs.queue import wait_for_turn
 from convoy_platform.runs.records import read_spec, run_folder
@@ -24,7 +24,7 @@ from convoy_workers.progress import Interrupted
 from convoy_workers.run_folder import AttemptFolder, Outcome
 
 POLL_SECONDS = 0.25
-HEARTBEAT_SECONDS = 2
+HEARTBEAT_SECONDS = 3
 
 
 def drive(run_id: str, number: int, attached_to: int | None) -> None:
@@ -33,7 +33,7 @@ def drive(run_id: str, number: int, attached_to: int | None) -> None:
         signal.signal(signal_number, lambda *_: signalled.set())
 
     table, attempt = run_table(), run_folder(run_id).attempt(number)
-    owner = {"host": socket.gethostname(), "pid": os.getpid()}
+    owner = {"host": environment.host(), "pid": os.getpid()}
     if not table.renew(run_id, number, **owner) or (row := table.get(run_id)) is None:
         raise ConvoyError(f"Attempt {number} of {run_id} is not in the queue that this process sees.")
 
@@ -51,8 +51,9 @@ def drive(run_id: str, number: int, attached_to: int | None) -> None:
         with suppress(OSError, DBAPIError):  # an outage here is no reason to end the work
             if time.monotonic() - renewed_at > HEARTBEAT_SECONDS:
                 renewed_at = time.monotonic()
-                if not table.renew(run_id, number):
+                if not table.renew(run_id, number) or attempt.outcome.exists():
                     return
+                attempt.heartbeat.write(f"{time.time():.0f}")
             abandoned = attached_to is not None and os.getppid() != attached_to
             if (signalled.is_set() or abandoned) and not attempt.stop_request.exists():
                 attempt.stop_request.write(b"")

@@ -7,7 +7,6 @@ from convoy_platform.runs.records import RUN_ID, InputModel, run_folder
 from convoy_platform.runs.states import ACTIVE
 from convoy_workers.errors import ConvoyError
 from convoy_workers.models.config import ModelCard
-from convoy_workers.models.weights import read_card
 from convoy_workers.storage import Location, locate
 from convoy_workers.training.checkpoints import Checkpoint, best_checkpoint, list_checkpoints
 
@@ -22,6 +21,8 @@ class ResolvedModel:
 
 
 def resolve_model(reference: str, must_have_ended: bool = False) -> ResolvedModel:
+    from convoy_workers.models.weights import read_card  # imports torch
+
     run_id, _, choice = reference.partition("@")
     run, step = None, None
     if RUN_ID.fullmatch(run_id):

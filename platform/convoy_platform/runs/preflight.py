@@ -4,28 +4,94 @@ from dataclasses import dataclass, field
 
 from convoy_platform import environment
 from convoy_platform.cluster.capacity import local_capacity, place
+from convoy_platform.cluster.launch import check_launch
 from convoy_platform.recipes.library import shipped_recipe
 from convoy_platform.runs.model_references import ResolvedModel, resolve_model
-from convoy_platform.runs.records import DataFacts
-from convoy_platform.specs import ClusterJob, EvalSpec, TrainSpec
+from convoy_platform.runs.records import DataFacts, check_data_unchanged, run_folder
+from convoy_platform.runs.states import Status
+from convoy_platform.runs.table import Row
+from convoy_platform.specs import ClusterJob, EvalSpec, JobSpec, PackSpec, TrainSpec, differences
 from convoy_workers.data.manifest import Dataset, open_dataset
+from convoy_workers.data.order import steps_per_epoch
 from convoy_workers.errors import ConvoyError
 from convoy_workers.evaluation.protocols import default_protocol
-from convoy_workers.models.catalog import outline
-from convoy_workers.models.initialization import layers_to_copy
-from convoy_workers.training.start import model_card
+from convoy_workers.storage import locate
+from convoy_workers.training.checkpoints import list_checkpoints
+from convoy_workers.training.schedule import learning_rate, total_steps
+
+# These decide which batches a run sees or what its weights mean, so a resume cannot change them.
+FIXED_FOR_A_RUN = ("kind", "recipe", "preset", "seed", "model.", "init.", "augment.", "optim.batch_size")
+FREE_IN_ANY_JOB = ("workers", "resources.", "threads")
 
 
 @dataclass(frozen=True)
 class Checked:
-    spec: TrainSpec | EvalSpec
-    data: DataFacts
-    inputs: list[ResolvedModel]
+    spec: JobSpec
+    data: DataFacts | None = None
+    inputs: list[ResolvedModel] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
 
 
-def check_training(spec: TrainSpec) -> Checked:
-    dataset = check_training_can_run(spec)
+def check_job(spec: JobSpec) -> Checked:
+    if isinstance(spec, PackSpec):
+        return _check_packing(spec)
+    return _check_training(spec) if isinstance(spec, TrainSpec) else _check_evaluation(spec)
+
+
+def check_resume(row: Row, before: JobSpec, spec: JobSpec) -> list[str]:
+    """Returns what the run's log should say of the changes."""
+    changed = differences(before, spec)
+    if isinstance(spec, TrainSpec):
+        refused = [key for key in changed if key.startswith(FIXED_FOR_A_RUN)]
+    else:
+        refused = [key for key in changed if not key.startswith(FREE_IN_ANY_JOB)]
+    if refused:
+        mend = f" --set init.warm_start={row.id} starts it from these weights." if isinstance(spec, TrainSpec) else ""
+        raise ConvoyError(f"A resume cannot change {', '.join(refused)}. Submit a new run.{mend}")
+    notices = [f"Changed {key} from {old} to {new}." for key, (old, new) in changed.items()]
+    if isinstance(spec, TrainSpec):
+        return notices + _check_more_training(row, spec, bool(changed))
+    if row.status == Status.FINISHED:
+        raise ConvoyError(f"{row.id} has finished.")
+    if isinstance(spec, PackSpec):
+        _check_packing(spec)
+    else:
+        _check_cluster(spec)
+    return notices
+
+
+def _check_more_training(row: Row, spec: TrainSpec, has_changes: bool) -> list[str]:
+    run, dataset = run_folder(row.id), _check_training_can_run(spec)
+    check_data_unchanged(run, dataset)
+    if not (checkpoints := list_checkpoints(run)):
+        return []
+    last, epoch_steps = checkpoints[-1], steps_per_epoch(dataset.describe_split("train").samples, spec.optim.batch_size)
+    end = total_steps(spec.schedule, epoch_steps)
+    if last.step > end or (last.step == end and row.status == Status.FINISHED):
+        limit = "max_steps" if spec.schedule.max_steps == end else "epochs"
+        raise ConvoyError(
+            f"{row.id} is at step {last.step}, and its schedule ends at {end}. "
+            f"To train on, raise it with --set schedule.{limit}=N."
+        )
+    rate = learning_rate(spec, last.record.state, epoch_steps)
+    return [f"The rate goes from {last.record.lr:.3g} to {rate:.3g}."] if has_changes and rate != last.record.lr else []
+
+
+def _check_packing(spec: PackSpec) -> Checked:
+    from convoy_workers.data.packing.pack import check_pack
+
+    check_pack(spec)
+    paths = {key: getattr(spec, key) for key in ("source", "dest", "classes", "labels")}
+    return Checked(spec.model_copy(update={key: str(locate(path)) for key, path in paths.items() if path}))
+
+
+def _check_training(spec: TrainSpec) -> Checked:
+    # These import torch, which takes seconds, so only the jobs that need it do.
+    from convoy_workers.models.catalog import outline
+    from convoy_workers.models.initialization import layers_to_copy
+    from convoy_workers.training.start import model_card
+
+    dataset = _check_training_can_run(spec)
     manifest = dataset.manifest
     if spec.model.classes not in (None, len(manifest.classes)):
         raise ConvoyError(
@@ -59,7 +125,7 @@ def check_training(spec: TrainSpec) -> Checked:
     return Checked(pinned, DataFacts.of(dataset), inputs, notices)
 
 
-def check_training_can_run(spec: TrainSpec) -> Dataset:
+def _check_training_can_run(spec: TrainSpec) -> Dataset:
     """The checks that a resume repeats."""
     if spec.workers > spec.optim.batch_size:
         raise ConvoyError(
@@ -68,14 +134,14 @@ def check_training_can_run(spec: TrainSpec) -> Dataset:
     dataset = open_dataset(spec.data)
     for split in ("train", *{"val"} & dataset.manifest.splits.keys()):
         dataset.check_files(split)
-    check_room(spec)
+    _check_cluster(spec)
     return dataset
 
 
-def check_evaluation(spec: EvalSpec) -> Checked:
+def _check_evaluation(spec: EvalSpec) -> Checked:
     dataset = open_dataset(spec.data)
     dataset.check_files(spec.split)
-    check_room(spec)
+    _check_cluster(spec)
     inputs = [resolve_model(reference) for reference in spec.models]
     for model in inputs:
         if model.card.classes != dataset.manifest.classes:
@@ -99,8 +165,9 @@ def check_evaluation(spec: EvalSpec) -> Checked:
     return Checked(pinned, DataFacts.of(dataset), inputs, _data_notices(dataset, max(scales)))
 
 
-def check_room(spec: ClusterJob) -> None:
-    """Only the driver can see another cluster. It makes the same check there before it joins the queue."""
+def _check_cluster(spec: ClusterJob) -> None:
+    check_launch()
+    # Only the driver can see another cluster. It makes the same check there before it joins the queue.
     if environment.cluster_name() == environment.EMBEDDED:
         place(spec, local_capacity())
 

@@ -89,6 +89,11 @@ def check_data_unchanged(run: RunFolder, dataset: Dataset) -> None:
         )
 
 
+def recorded_attempts(run: RunFolder) -> list[AttemptFolder]:
+    """Leaves out an attempt whose spec is still being written, or never could be."""
+    return [attempt for attempt in run.attempts() if attempt.record.exists()]
+
+
 def read_spec(attempt: AttemptFolder) -> JobSpec:
     return AttemptRecord.model_validate_json(attempt.record.read()).spec
 

@@ -3,21 +3,21 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from convoy_platform.runs.records import read_spec, run_folder
+from convoy_platform.runs.records import read_spec, recorded_attempts, run_folder
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row
 from convoy_platform.specs import TrainSpec
-from convoy_workers.progress import Progress
+from convoy_workers.progress import read_progress
 from convoy_workers.run_folder import Outcome, RunFolder, read_record
 from convoy_workers.training.checkpoints import best_checkpoint, list_checkpoints
 
 
 def summarize(row: Row) -> dict[str, Any]:
     run = run_folder(row.id)
-    attempt = run.attempts()[-1]
+    attempt = recorded_attempts(run)[-1]
     spec = read_spec(attempt)
     outcome = read_record(attempt.outcome, Outcome)
-    progress = read_record(attempt.progress, Progress) if row.status == Status.RUNNING else None
+    progress = read_progress(attempt) if row.status == Status.RUNNING else None
     return {
         "run": row.id,
         "kind": row.kind,
@@ -67,6 +67,6 @@ class LogReader:
         for attempt in self._run.attempts():
             if attempt.number >= self._first_attempt:
                 for name in [name for name in attempt.messages.names() if name not in self._seen]:
-                    self._seen.add(name)
                     lines += (attempt.messages / name).read().decode().splitlines()
+                    self._seen.add(name)
         return lines

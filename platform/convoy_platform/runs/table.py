@@ -62,9 +62,10 @@ class RunTable:
             return False
         return True
 
-    def remove(self, row: Row) -> bool:
-        """False if the run has become active since `row` was read."""
-        return self._change(_RUNS.delete().where(_RUNS.c.id == row.id, _RUNS.c.status.not_in(ACTIVE)))
+    def remove(self, run_id: str) -> bool:
+        """False if the run is active."""
+        self._change(_RUNS.delete().where(_RUNS.c.id == run_id, _RUNS.c.status.not_in(ACTIVE)))
+        return self.get(run_id) is None
 
     def get(self, run_id: str) -> Row | None:
         return next(iter(self._select(_RUNS.c.id == run_id)), None)
@@ -86,7 +87,9 @@ class RunTable:
         now = time.time()
         fresh = {"attempt": row.attempt + 1, "cluster": cluster, "share": 0.0, "host": None, "pid": None}
         values = fresh | {"status": Status.QUEUED, "reason": None, "queued_at": now, "heartbeat": now}
-        return self._update(row.id, row.attempt, _RUNS.c.status.in_(ENTERED_FROM[Status.QUEUED]), values)
+        self.add(row)  # for a run that is known from its folder alone
+        has_ended = _RUNS.c.status.in_(ENTERED_FROM[Status.QUEUED]) & (_RUNS.c.attempt <= row.attempt)
+        return self._change(_RUNS.update().where(_RUNS.c.id == row.id, has_ended).values(values))
 
     def renew(self, run_id: str, attempt: int, **columns: Any) -> bool:
         """Keep the lease. False once it is gone."""

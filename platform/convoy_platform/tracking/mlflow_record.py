@@ -14,7 +14,7 @@ from urllib.parse import quote
 from filelock import FileLock
 
 from convoy_platform import environment
-from convoy_platform.runs.records import RunRecord, read_run_record, read_spec
+from convoy_platform.runs.records import RunRecord, read_run_record, read_spec, recorded_attempts
 from convoy_platform.specs import differences, flatten
 from convoy_workers.errors import ConvoyError
 from convoy_workers.journal import read_segments
@@ -35,7 +35,7 @@ def tracking_uri() -> str:
 
 def sync(run: RunFolder) -> None:
     with _one_at_a_time:
-        client, record, attempts = _client(tracking_uri()), read_run_record(run), run.attempts()
+        client, record, attempts = _client(tracking_uri()), read_run_record(run), recorded_attempts(run)
         # Read before the journal, so that a run never shows as ended without its last points.
         outcome = read_record(attempts[-1].outcome, Outcome)
         tracked = _find(client, record.id) or _create(client, record)

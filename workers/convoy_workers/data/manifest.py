@@ -12,6 +12,7 @@ import numpy as np
 from pydantic import BaseModel, ValidationError
 
 from convoy_workers.errors import ConvoyError
+from convoy_workers.settings import refuse_newer_format
 from convoy_workers.storage import Location, locate
 
 MANIFEST_FILE = "manifest.json"
@@ -148,7 +149,6 @@ def open_dataset(place: str) -> Dataset:
     try:
         return Dataset(folder, Manifest.model_validate_json(file.read()))
     except ValidationError as error:
+        refuse_newer_format(error, file)
         problem = error.errors()[0]
-        if problem["loc"] == ("format",):
-            raise ConvoyError(f"{file} was written by a newer Convoy. Upgrade to read it.") from error
         raise ConvoyError(f"{file} is damaged ({problem['msg']}). Pack the data set again.") from error

@@ -1,16 +1,14 @@
 """Long reads from shards, made ahead of need."""
 
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from convoy_workers.data.manifest import PackedSplit
 from convoy_workers.errors import ConvoyError
+from convoy_workers.storage import patiently
 
 T = TypeVar("T")
-
-RETRY_WAITS = (0.1, 0.5, 2.0)
 
 
 Block = dict[int, bytes]
@@ -23,18 +21,19 @@ def read_block(split: PackedSplit, first_row: int, last_row: int) -> Block:
     starts = entries["offset"] - offset
     spans = list(zip(starts.tolist(), (starts + entries["size"]).tolist(), strict=True))
     size = spans[-1][1]
-    for wait in (0, *RETRY_WAITS):
-        if wait:
-            time.sleep(wait)
-        try:
-            content = shard.read(offset, size)
-        except OSError as error:
-            fault = str(error)
-            continue
-        if len(content) == size:
-            return {row: content[start:end] for row, (start, end) in enumerate(spans, first_row)}
-        fault = f"it ends before byte {offset + size:,}"
-    raise ConvoyError(f"Cannot read the shard {shard}: {fault}. `convoy data verify` checks the whole set.")
+
+    def read_whole() -> bytes:
+        if len(content := shard.read(offset, size)) < size:
+            raise OSError(f"it ends before byte {offset + size:,}")
+        return content
+
+    try:
+        content = patiently(read_whole)
+    except OSError as error:
+        raise ConvoyError(
+            f"Cannot read the shard {shard}: {error}. `convoy data verify` checks the whole set."
+        ) from error
+    return {row: content[start:end] for row, (start, end) in enumerate(spans, first_row)}
 
 
 def undecodable(split: PackedSplit, row: int, error: Exception) -> ConvoyError:

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ValidationError
 from convoy_workers.data.manifest import StoredFile
 from convoy_workers.evaluation.results import Tally
 from convoy_workers.run_folder import RunFolder, read_record
+from convoy_workers.settings import refuse_newer_format
 from convoy_workers.storage import Location
 from convoy_workers.training.state import TrainState
 
@@ -64,7 +65,8 @@ def scan_checkpoints(run: RunFolder) -> tuple[list[Checkpoint], list[Location]]:
             folder = attempt.checkpoints / name
             try:
                 record = read_record(folder / RECORD_FILE, CheckpointRecord)
-            except ValidationError:
+            except ValidationError as error:
+                refuse_newer_format(error, folder)
                 record = None
             if record is not None and (checkpoint := Checkpoint(attempt.number, folder, record)).is_whole():
                 whole.append(checkpoint)

@@ -5,6 +5,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 import safetensors.torch
@@ -17,7 +19,7 @@ from convoy_workers.journal import JournalWriter
 from convoy_workers.models.config import ModelCard
 from convoy_workers.models.weights import serialize_weights
 from convoy_workers.run_folder import AttemptFolder
-from convoy_workers.storage import Location
+from convoy_workers.storage import Location, patiently
 from convoy_workers.training import checkpoints
 from convoy_workers.training.checkpoints import CheckpointRecord
 
@@ -73,7 +75,8 @@ class Recorder:
             _store(folder, checkpoints.MOMENTUM_FILE, safetensors.torch.save(momentum)),
         ]
         (folder / checkpoints.RECORD_FILE).write(record.model_dump_json(indent=1))
-        checkpoints.prune_checkpoints(run, number, self._keep)
+        with suppress(OSError):  # the next checkpoint tries again
+            checkpoints.prune_checkpoints(run, number, self._keep)
 
     def _flush_journal(self) -> None:
         self._in_background(self._journal.cut())
@@ -81,7 +84,7 @@ class Recorder:
     def _in_background(self, write: Callable[..., None], *arguments: Any) -> None:
         if self._active:
             self._collect(wait=False)
-            self._writes.append(self._writer.submit(write, *arguments))
+            self._writes.append(self._writer.submit(patiently, partial(write, *arguments)))
 
     def _collect(self, wait: bool) -> None:
         while self._writes and (wait or self._writes[0].done()):

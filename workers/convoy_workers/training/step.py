@@ -2,7 +2,9 @@
 
 import importlib.util
 import shutil
+import sysconfig
 from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -115,5 +117,7 @@ class Stepper:
 
 
 def _can_compile(world: World) -> bool:
-    has_toolchain = importlib.util.find_spec("triton") is not None and shutil.which("gcc") is not None
+    """Triton builds a small extension when it starts, which many images have no tools for."""
+    has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+    has_toolchain = has_headers and importlib.util.find_spec("triton") is not None and shutil.which("gcc") is not None
     return has_toolchain and torch.cuda.get_device_capability(world.device) >= (8, 0)
