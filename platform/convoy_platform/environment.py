@@ -6,6 +6,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+from convoy_workers.errors import ConvoyError
 from convoy_workers.storage import Location, locate
 
 EMBEDDED = "embedded"
@@ -13,7 +14,10 @@ EMBEDDED = "embedded"
 
 def home() -> Path:
     folder = Path(os.environ.get("CONVOY_HOME") or user_data_path("convoy")).expanduser().resolve()
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise ConvoyError(f"Cannot use {folder} as a folder ({error.strerror}). Check CONVOY_HOME.") from error
     return folder
 
 

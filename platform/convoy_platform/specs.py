@@ -1,6 +1,7 @@
 """A job is one of these specs, however it was submitted."""
 
 import difflib
+import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -54,6 +55,15 @@ def parse(kind: type[Parsed], values: Mapping[str, Any]) -> Parsed:
         return kind.model_validate(values)
     except ValidationError as error:
         raise ConvoyError("\n".join(_explain(kind, problem) for problem in error.errors()[:10])) from error
+
+
+def parse_options(kind: type[Parsed], options: Mapping[str, Any]) -> Parsed:
+    """Like `parse`, with faults under the names that the command line has for the settings."""
+    try:
+        return parse(kind, options)
+    except ConvoyError as error:
+        as_options = re.sub(r"(?m)^\w+(?=:)", lambda key: f"--{key[0].replace('_', '-')}", str(error))
+        raise ConvoyError(as_options) from error
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

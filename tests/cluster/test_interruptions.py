@@ -31,7 +31,7 @@ def test_ctrl_c_then_a_kill_then_a_resume_ends_bit_identical(tiny_data):
         os.killpg(command.pid, signal.SIGINT)
         stopped = json.load(command.stdout)
     assert (command.returncode, stopped["status"]) == (130, "stopped")
-    assert stopped["reason"] == f"Stopped on request at step {stopped['step']}."
+    assert stopped["reason"] == f"On request, at step {stopped['step']}."
     assert tracked(run.id)[1][0].info.status == "KILLED"
 
     assert "cannot change seed, optim.batch_size" in refusal(
@@ -54,6 +54,27 @@ def test_ctrl_c_then_a_kill_then_a_resume_ends_bit_identical(tiny_data):
     assert any("Changed schedule.max_steps" in line for line in run.logs())
     with pytest.raises(api.ConvoyError, match=r"raise it with --set schedule\.max_steps"):
         run.resume()
+
+
+def test_a_dead_worker_fails_the_run_and_a_resume_may_take_fewer(tiny_data, home):
+    run = api.train("vgg-a", tiny_data, settings=TINY | ENDLESS, workers=2, detach=True)
+    wait_for_step(run, 20)
+    workers = [
+        process
+        for process in psutil.process_iter(["cmdline"])
+        if "RayTrainWorker" in " ".join(process.info["cmdline"] or [])
+        and any(parent.cwd() == str(home / "cluster") for parent in process.parents()[:2])
+    ]
+    assert len(workers) == 2
+    workers[0].kill()
+    with pytest.raises(api.ConvoyError, match=r"is failed: Worker \d died"):
+        run.wait()
+    end = run.show()["step"] + 30
+    last = run.resume({"schedule.max_steps": end}, workers=1).show()
+    assert (last["status"], last["step"]) == ("finished", end)
+
+    Path(last["weights"]).write_bytes(b"cut short")
+    assert "is damaged. Name another" in refusal("eval", run.id, "--data", tiny_data)
 
 
 def test_a_run_does_not_carry_on_with_other_data(trained_a, tmp_path):

@@ -178,6 +178,11 @@ def test_a_damaged_archive_is_refused(name, content, source, dest):
         (FOLDERS, {"val_fraction": 0.1}, "--val-fraction"),
         (noisy_classes(2, 1), {"val_fraction": 0.5}, "second image"),
         ({"train/a/1.jpg": plain(), "val/b/1.jpg": plain()}, {}, "train has not: b"),
+        (
+            {f"{folder}/1.jpg": plain() for folder in ("train/cat", "train/dog", "val/cat", "val/dogs")},
+            {},
+            "'dogs' where train has 'dog'",
+        ),
         ({"a/1.jpg": b"", "b/1.jpg": b"text"}, {}, r"No image of the train split.*a/1.jpg"),
         ({"a/1.jpg": plain(), "a/1.xml": "<annotation>"}, {}, "boxes in a/1.xml"),
         ({"1.jpg": plain(), "1.xml": made.xml(("a", 0, 0, 1, 1), ("b", 0, 0, 1, 1))}, {}, "several classes"),

@@ -14,6 +14,7 @@ RUN = api.Run("vgg-a-00000001")
 def test_a_run_that_another_database_owns_follows_its_folder():
     attempt = write_attempt(RUN.id, 1, [1]).attempt(1)
     attempt.heartbeat.write(str(time.time()))
+    attempt.versions.write("{}")
     attempt.progress.write("{half of a ver")
     assert (RUN.show()["status"], RUN.show()["progress"]) == ("running", None)
     for action in (RUN.resume, RUN.delete):

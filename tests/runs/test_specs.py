@@ -80,6 +80,13 @@ def test_a_recorded_spec_is_a_spec_file(tmp_path):
     assert from_file(tmp_path, spec.model_dump_json(), preset="small") == spec
 
 
+def test_the_preset_shrinks_a_file_and_keeps_its_schedule(tmp_path):
+    own = "extends: vgg-a\noptim.batch_size: 32\nschedule: {epochs: 3, kind: plateau}\naugment.scale: 256-512"
+    spec = from_file(tmp_path, own, preset="small")
+    assert (spec.optim.batch_size, spec.schedule.epochs, spec.schedule.kind) == (32, 3, "plateau")
+    assert spec.augment.scale == (73, 146)
+
+
 def test_a_file_extends_its_neighbour(tmp_path):
     (tmp_path / "base.yaml").write_text("extends: vgg-b\npreset: small\nseed: 5\n")
     spec = from_file(tmp_path, "extends: base.yaml\nschedule.epochs: 3")

@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from convoy_workers.run_folder import AttemptFolder, read_record
 
@@ -18,6 +18,7 @@ class Progress(BaseModel):
     phase: str
     done: int
     total: int | None
+    changed: float = Field(default_factory=time.time)
     seconds_left: float | None = None
     figures: dict[str, float] = {}
 
@@ -37,7 +38,7 @@ class Monitor:
     def __init__(self, attempt: AttemptFolder) -> None:
         self.stop_requested = False
         self._attempt = attempt
-        self._latest: tuple[str, int, int | None, dict[str, float]] | None = None
+        self._latest: tuple[str, int, int | None, float, dict[str, float]] | None = None
         self._history: deque[tuple[float, str, int]] = deque()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._exchange_until_closed, daemon=True)
@@ -52,7 +53,7 @@ class Monitor:
         self._exchange()
 
     def report(self, phase: str, done: int, total: int | None, **figures: float) -> None:
-        self._latest = (phase, done, total, figures)
+        self._latest = (phase, done, total, time.time(), figures)
 
     def report_or_interrupt(self, phase: str, done: int, total: int | None) -> None:
         self.report(phase, done, total)
@@ -68,9 +69,11 @@ class Monitor:
         with suppress(OSError):  # the next turn tries again
             self.stop_requested = self.stop_requested or self._attempt.stop_request.exists()
             if self._latest is not None:
-                phase, done, total, figures = self._latest
+                phase, done, total, changed, figures = self._latest
                 left = self._seconds_left(phase, done, total)
-                progress = Progress(phase=phase, done=done, total=total, seconds_left=left, figures=figures)
+                progress = Progress(
+                    phase=phase, done=done, total=total, changed=changed, seconds_left=left, figures=figures
+                )
                 self._attempt.progress.write(progress.model_dump_json())
 
     def _seconds_left(self, phase: str, done: int, total: int | None) -> float | None:

@@ -104,6 +104,10 @@ class AttemptFolder:
     def messages(self) -> Location:
         return self.location / "log"
 
+    def has_begun(self) -> bool:
+        """Recording its versions is the first thing that the work does."""
+        return self.versions.exists()
+
     def log(self, message: str) -> None:
         """A file for each message: object stores cannot append, and any process may have something to say."""
         line = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}Z {message}\n"

@@ -57,14 +57,14 @@ def get(
     """Download a public data set and pack it."""
     from convoy_platform import environment
     from convoy_platform.cli.status_line import StatusLine
-    from convoy_platform.specs import PackSpec, parse
+    from convoy_platform.specs import PackSpec, parse_options
     from convoy_workers.data.packing.pack import check_pack
     from convoy_workers.data.packing.public_sets import download
 
     options = given(dest=dest or name, short_side=short_side, overwrite=overwrite)
     downloads = environment.home() / "downloads"
     downloads.mkdir(exist_ok=True)
-    check_pack(parse(PackSpec, options | {"source": str(downloads)}))  # before a long download, not after it
+    check_pack(parse_options(PackSpec, options | {"source": str(downloads)}))  # before a long download, not after it
     with StatusLine() as status_line:
         archive = download(name, downloads, url, status_line.count)
     _pack(options | {"source": str(archive)}, as_json, detach=False)
@@ -79,7 +79,8 @@ def verify(dest: Dest, as_json: Json = False) -> None:
 
     with StatusLine() as status_line:
         faults = verify(dest, status_line.count)
-    emit({"ok": not faults, "faults": faults}, as_json, "\n".join(faults) or f"{dest} is intact.")
+    verdict = {"ok": False, "error": f"{dest} has {len(faults)} fault(s)."} if faults else {"ok": True}
+    emit(verdict | {"faults": faults}, as_json, "\n".join(faults) or f"{dest} is intact.")
     if faults:
         raise typer.Exit(1)
 
@@ -87,6 +88,6 @@ def verify(dest: Dest, as_json: Json = False) -> None:
 def _pack(options: dict[str, Any], as_json: bool, detach: bool) -> None:
     from convoy_platform.cli.following import attend
     from convoy_platform.runs.lifecycle import submit
-    from convoy_platform.specs import PackSpec, parse
+    from convoy_platform.specs import PackSpec, parse_options
 
-    attend(submit(parse(PackSpec, options), detach), as_json, detach)
+    attend(submit(parse_options(PackSpec, options), detach), as_json, detach)

@@ -1,17 +1,19 @@
 """Runs and comparisons in words."""
 
+import time
 from datetime import timedelta
 from typing import Any
 
 from convoy_platform.cli.output import percent, table
 
 SKIPPED_IMAGES_SHOWN = 20
+IDLE_SECONDS_WORTH_SHOWING = 60
 FIGURES = {
     "epoch": "epoch {:.2f}",
     "train_loss": "loss {:.3f}",
-    "top1_error": "val top-1 error {:.1f}%",
+    "top1_error": "top-1 error {:.1f}%",
     "images_per_second": "{:,.1f} images/s",
-    "data_wait_percent": "{:.0f}% waiting for data",
+    "data_wait_percent": "data wait {:.0f}%",
 }
 
 
@@ -19,7 +21,9 @@ def describe_progress(progress: dict[str, Any]) -> str:
     total = "" if progress["total"] is None else f"/{progress['total']:,}"
     parts = [f"{progress['phase']} {progress['done']:,}{total}"]
     parts += [form.format(progress["figures"][name]) for name, form in FIGURES.items() if name in progress["figures"]]
-    if progress["seconds_left"] is not None:
+    if (idle := time.time() - progress["changed"]) > IDLE_SECONDS_WORTH_SHOWING:
+        parts.append(f"no progress for {timedelta(seconds=round(idle))}")
+    elif progress["seconds_left"] is not None:
         parts.append(f"{timedelta(seconds=round(progress['seconds_left']))} left")
     return ", ".join(parts)
 
@@ -28,7 +32,7 @@ def describe_run(run: dict[str, Any]) -> str:
     protocol = run.get("protocol")
     facts = [
         ("run", run["run"]),
-        ("name", run.get("name")),
+        ({"train": "name", "eval": "scored", "pack": "data"}[run["kind"]], run["name"]),
         ("status", run["status"]),
         ("reason", run["reason"]),
         ("progress", run["progress"] and describe_progress(run["progress"])),
@@ -40,7 +44,6 @@ def describe_run(run: dict[str, Any]) -> str:
         ("top-5 error", percent(run.get("top5_error"))),
         ("protocol", protocol and _describe_protocol(protocol, run["images"], run.get("skipped_at_packing"))),
         ("weights", run.get("weights")),
-        ("data", run.get("data")),
         ("classes", len(run["classes"]) if "classes" in run else None),
         *((split, f"{count:,} images") for split, count in run.get("splits", {}).items()),
     ]

@@ -56,11 +56,11 @@ def follow(run_id: str) -> dict[str, Any]:
         if interrupts and not stop_sent:
             lifecycle.request_stop(run_id)
             stop_sent = True
-            output.note("Stopping; training saves a checkpoint first. Press Ctrl-C again to leave it to that.")
+            output.note("Stopping, and saving the work so far. Press Ctrl-C again to let that go on in the background.")
         for line in log.new_lines():
             output.note(line)
         progress = read_progress(attempt) or progress
-        if row.status in ACTIVE:
+        if row.status in ACTIVE and not attempt.outcome.exists():
             status_line.show(progress or row.reason or "Starting.")
 
     with _interrupts() as interrupts, StatusLine() as status_line:

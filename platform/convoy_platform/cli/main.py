@@ -1,4 +1,5 @@
 import sys
+from typing import Annotated
 
 import typer
 
@@ -16,6 +17,21 @@ for commands in (training.app, runs.app, models.app):
     app.add_typer(commands)
 app.add_typer(data.app, name="data")
 app.add_typer(cluster.app, name="cluster")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("convoy-imagenet"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

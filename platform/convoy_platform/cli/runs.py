@@ -1,9 +1,10 @@
+import threading
 from typing import Annotated
 
 import typer
 
 from convoy_platform.cli.options import RunId
-from convoy_platform.cli.output import Json, emit, percent, table
+from convoy_platform.cli.output import Json, emit, note, percent, table
 from convoy_workers.errors import ConvoyError
 
 app = typer.Typer()
@@ -63,7 +64,13 @@ def stop(
     """Stop a run at its next step, with a checkpoint."""
     from convoy_platform.api import Run
 
+    hint = threading.Timer(
+        10, note, ["Still waiting for the next step and its checkpoint. If the run is hung, use --force."]
+    )
+    hint.daemon = True
+    hint.start()
     Run(run_id).stop(force)
+    hint.cancel()
     show(run_id, as_json)
 
 

@@ -93,7 +93,7 @@ def evaluate(
     """Score a model on a split, each image exactly once."""
     from convoy_platform.cli.following import attend
     from convoy_platform.runs.lifecycle import submit
-    from convoy_platform.specs import EvalSpec, parse
+    from convoy_platform.specs import EvalSpec, parse_options
 
     options = given(split=split, protocol=protocol, scales=scales, precision=precision, workers=workers)
-    attend(submit(parse(EvalSpec, {"models": models, "data": data, **options}), detach), as_json, detach)
+    attend(submit(parse_options(EvalSpec, {"models": models, "data": data, **options}), detach), as_json, detach)

@@ -80,7 +80,8 @@ def _place_on_cpus(job: ClusterJob, capacity: Capacity) -> Placement:
 
 
 def _too_many(job: ClusterJob, room: int, why: str) -> ConvoyError:
+    mend = "Lower --workers" if room else "Change resources.device or resources.cpus_per_worker"
     return ConvoyError(
         f"The job asks for {job.workers} worker(s), but the cluster can never hold more than {room}: {why}. "
-        "Lower --workers, or use a larger cluster."
+        f"{mend}, or use a larger cluster."
     )

@@ -121,10 +121,9 @@ def _keep(cpus: int, gpus: int) -> None:
     # ray.init has no option for this port. Left fixed, it would break the Jobs API of any second cluster here.
     RayParams.__init__ = partialmethod(RayParams.__init__, dashboard_agent_listen_port=0)
     address_file = locate(_folder() / "address.json")
-    # Ray's sockets live in the scratch folder, and a socket's path may have only about 100 bytes.
     with (
         _locked("keeper.lock", fcntl.LOCK_EX),
-        tempfile.TemporaryDirectory(prefix="convoy-", dir="/tmp", ignore_cleanup_errors=True) as scratch,
+        _scratch_folder() as scratch,
         ray.init(
             "local",
             num_cpus=cpus,
@@ -152,6 +151,14 @@ def _keep(cpus: int, gpus: int) -> None:
                     address_file.delete()  # under the lock, so that no new user can be handed this address
         if has_crashed:
             shutil.copytree(f"{scratch}/session_latest/logs", _folder() / "crash-logs", dirs_exist_ok=True)
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[str]:
+    # Ray's sockets live here, and a socket's path may have only about 100 bytes.
+    with tempfile.TemporaryDirectory(prefix="convoy-", dir="/tmp", ignore_cleanup_errors=True) as folder:
+        os.environ["TMPDIR"] = folder  # Ray's services leave files of their own behind
+        yield folder
 
 
 def _is_alive(process: psutil.Process) -> bool:

@@ -12,6 +12,7 @@ import torch
 from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
 from ray.train.torch.config import _TorchBackend
+from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 
 from convoy_platform.cluster.capacity import Placement
 from convoy_platform.runs.work import compute_on_rank, outcome_of_error
@@ -27,31 +28,31 @@ START_TRIES = 30
 def fit(attempt: AttemptFolder, placement: Placement) -> Outcome:
     # Ray's own checkpoints and retries are left unused: the run's folder is the one record, and a new attempt
     # the one way to carry on.
-    with tempfile.TemporaryDirectory(prefix="convoy-") as scratch:
-        on_loopback = ip_address(ray.util.get_node_ip_address()).is_loopback
-        backend = "nccl" if placement.use_gpu else "gloo"
-        trainer = TorchTrainer(
-            _run_rank,
-            train_loop_config={"attempt": attempt, "cores": placement.cores},
-            torch_config=_FileRendezvous(backend, file=f"{scratch}/ranks") if on_loopback else TorchConfig(backend),
-            scaling_config=ScalingConfig(
-                num_workers=placement.workers,
-                use_gpu=placement.use_gpu,
-                resources_per_worker={"CPU": placement.cpus_per_worker, "GPU": int(placement.use_gpu)},
+    scratch = tempfile.mkdtemp(prefix="convoy-", dir=ray.get_runtime_context().get_temp_dir())  # goes with the cluster
+    on_loopback = ip_address(ray.util.get_node_ip_address()).is_loopback
+    backend = "nccl" if placement.use_gpu else "gloo"
+    trainer = TorchTrainer(
+        _run_rank,
+        train_loop_config={"attempt": attempt, "cores": placement.cores},
+        torch_config=_FileRendezvous(backend, file=f"{scratch}/ranks") if on_loopback else TorchConfig(backend),
+        scaling_config=ScalingConfig(
+            num_workers=placement.workers,
+            use_gpu=placement.use_gpu,
+            resources_per_worker={"CPU": placement.cpus_per_worker, "GPU": int(placement.use_gpu)},
+        ),
+        run_config=RunConfig(
+            name="ray-train",
+            storage_path=scratch if on_loopback else str(attempt.location),
+            failure_config=FailureConfig(
+                max_failures=0, max_preemption_failures=0, controller_failure_limit=START_TRIES
             ),
-            run_config=RunConfig(
-                name="ray-train",
-                storage_path=scratch if on_loopback else str(attempt.location),
-                failure_config=FailureConfig(
-                    max_failures=0, max_preemption_failures=0, controller_failure_limit=START_TRIES
-                ),
-            ),
-        )
-        try:
-            trainer.fit()
-        except TrainingFailedError as error:
-            # The other ranks fail too when one does, and Ray may report any of them.
-            return read_record(attempt.work_outcome, Outcome) or _explain(error, attempt)
+        ),
+    )
+    try:
+        trainer.fit()
+    except TrainingFailedError as error:
+        # The other ranks fail too when one does, and Ray may report any of them.
+        return read_record(attempt.work_outcome, Outcome) or _explain(error, attempt)
     return Outcome.model_validate_json(attempt.work_outcome.read())
 
 
@@ -71,8 +72,14 @@ def _run_rank(config: dict[str, Any]) -> None:
 
 
 def _explain(error: Exception, attempt: AttemptFolder) -> Outcome:
-    causes = list(getattr(error, "worker_failures", {}).values())
-    return outcome_of_error(next((cause for cause in causes if isinstance(cause, ConvoyError)), error), attempt)
+    causes: dict[int, Exception] = getattr(error, "worker_failures", {})
+    outcome = outcome_of_error(next((c for c in causes.values() if isinstance(c, ConvoyError)), error), attempt)
+    if dead := [str(rank) for rank, cause in causes.items() if isinstance(cause, WorkerHealthCheckFailedError)]:
+        outcome.reason = (
+            f"Worker {', '.join(dead)} died: it was killed, ran out of memory or lost its node. "
+            "`convoy resume` carries on from the last checkpoint."
+        )
+    return outcome
 
 
 @dataclass

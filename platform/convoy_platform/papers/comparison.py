@@ -60,6 +60,8 @@ def compare(run_ids: list[str]) -> list[dict[str, Any]]:
     evaluations = _finished_evaluations()
     rows = []
     for run_id in run_ids:
+        if "@" in run_id:
+            raise ConvoyError(f"Score that checkpoint with `convoy eval {run_id}`, and compare the evaluation's id.")
         if registry.current(run_id).kind == "train":
             rows += _rows_of_training(run_id, [score for scored, score in evaluations if scored == run_id])
             continue

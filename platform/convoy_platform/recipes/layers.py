@@ -1,6 +1,6 @@
 """A spec is built in layers: a recipe, the files that extend it, a preset, then single settings."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from convoy_platform.recipes.yaml_files import NULL_WORDS, parse_yaml
@@ -14,7 +14,13 @@ Layer = Mapping[str, Any]
 GROUPS = {key.partition(".")[0] for key in setting_keys(TrainSpec) if "." in key}
 
 SMALL_CROP_RATIO = 64 / 224
-SMALL_EPOCHS_RATIO = 60 / 74
+SMALL_SCHEDULE = {
+    # On a few hundred validation images, noise would decide when the error has stalled.
+    "schedule.kind": "fixed",
+    "schedule.drop_at": (0.7, 0.9),
+    # The paper's rate is steep for a quarter of its batch.
+    "schedule.warmup_epochs": 2,
+}
 
 
 def read_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -43,11 +49,12 @@ def overlay(values: Layer, layer: Layer) -> dict[str, Any]:
     return nested
 
 
-def apply_layer(spec: TrainSpec, layer: Layer) -> TrainSpec:
+def apply_layer(spec: TrainSpec, layer: Layer, chosen: Collection[str] = ()) -> TrainSpec:
+    """`chosen` holds the keys that the user's own earlier layers set."""
     # A group whose lines are all commented out is empty, and changes nothing.
     settings = {key: value for key, value in flatten(layer).items() if value is not None or key not in GROUPS}
     if settings.get("preset") == "small" and spec.preset is None:
-        spec = _shrink(spec)
+        spec = _shrink(spec, chosen)
     elif spec.preset and settings.get("preset", spec.preset) is None:
         raise ConvoyError("A preset cannot be taken off again. Extend the full-size recipe instead.")
     if "model.crop" in settings and "augment.scale" not in settings:
@@ -57,16 +64,12 @@ def apply_layer(spec: TrainSpec, layer: Layer) -> TrainSpec:
     return parse(TrainSpec, overlay(spec.model_dump(), settings))
 
 
-def _shrink(spec: TrainSpec) -> TrainSpec:
-    layer = {
+def _shrink(spec: TrainSpec, chosen: Collection[str]) -> TrainSpec:
+    sizes = {
         "model.width": spec.model.width / 4,
         "model.crop": round(spec.model.crop * SMALL_CROP_RATIO),
-        "optim.batch_size": 64,
-        "schedule.epochs": max(1, round(spec.schedule.epochs * SMALL_EPOCHS_RATIO)),
-        # On a few hundred validation images, noise would decide when the error has stalled.
-        "schedule.kind": "fixed",
-        "schedule.drop_at": (0.7, 0.9),
-        # The paper's rate is steep for a quarter of its batch.
-        "schedule.warmup_epochs": 2,
+        "optim.batch_size": min(spec.optim.batch_size, 64),
+        "schedule.epochs": min(spec.schedule.epochs, 60),
     }
-    return apply_layer(spec, layer).model_copy(update={"preset": "small"})
+    schedule = {key: value for key, value in SMALL_SCHEDULE.items() if key not in chosen}
+    return apply_layer(spec, sizes | schedule).model_copy(update={"preset": "small"})

@@ -53,11 +53,13 @@ def build_spec(recipe_or_file: str, layers: Sequence[Layer]) -> TrainSpec:
         {key: value for key, value in values.items() if key not in ("about", "extends")}
         for values in _lineage(_find(recipe_or_file, Path.cwd()))
     ]
-    given = {key for layer in (*files, *layers) for key in flatten(layer)}
+    chosen: set[str] = set()
     spec = parse(TrainSpec, {"data": "", "model": {"name": ""}})
     for layer in (*files, *layers):
-        spec = apply_layer(spec, layer)
-    if "model.name" not in given:
+        spec = apply_layer(spec, layer, chosen)
+        if "recipe" not in layer:
+            chosen.update(flatten(layer))
+    if not spec.model.name:
         raise ConvoyError(f"{recipe_or_file} needs `extends: RECIPE` or a model.name.")
     if not spec.data:
         raise ConvoyError("Name the packed data set to train on, with --data.")

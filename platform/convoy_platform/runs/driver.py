@@ -57,11 +57,11 @@ def drive(run_id: str, number: int, attached_to: int | None) -> None:
             abandoned = attached_to is not None and os.getppid() != attached_to
             if (signalled.is_set() or abandoned) and not attempt.stop_request.exists():
                 attempt.stop_request.write(b"")
-            if not has_begun and attempt.progress.exists():
+            if not has_begun and attempt.has_begun():
                 has_begun = True
                 tracker.start()
             if not has_begun and attempt.stop_request.exists():
-                registry.end_attempt(run_id, number, Outcome(status="stopped", reason="Stopped before it began."))
+                registry.end_attempt(run_id, number, Outcome(status="stopped", reason="On request, before it began."))
                 return
         if not worker.is_alive() and not outcome.done():
             return  # even the failure could not be written down; the run will show as lost

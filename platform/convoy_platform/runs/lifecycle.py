@@ -44,7 +44,8 @@ def submit(spec: JobSpec, detach: bool = True) -> str:
             model.file.copy_to(run.input_weights(position))
         _write_attempt(run, 1, spec, checked.notices)
     except OSError as error:
-        run.location.delete()
+        with suppress(OSError):
+            run.location.delete()
         raise ConvoyError(f"Cannot write to {run.location}: {error}. Check CONVOY_STORAGE.") from error
     now = time.time()
     table.add(Row(run_id, spec.kind, record.created, Status.QUEUED, 1, None, _cluster_of(spec), 0.0, now, now))
@@ -80,7 +81,7 @@ def request_stop(run_id: str, force: bool = False) -> None:
     if row.status in ACTIVE:
         run_folder(run_id).attempt(row.attempt).stop_request.write(b"")
         if force:
-            registry.end_attempt(run_id, row.attempt, Outcome(status="stopped", reason="Stopped by force."))
+            registry.end_attempt(run_id, row.attempt, Outcome(status="stopped", reason="By force."))
 
 
 def wait(run_id: str, on_poll: Callable[[Row], None] = lambda row: None) -> Row:

@@ -8,7 +8,7 @@ from convoy_platform.runs.states import ACTIVE
 from convoy_workers.errors import ConvoyError
 from convoy_workers.models.config import ModelCard
 from convoy_workers.storage import Location, locate
-from convoy_workers.training.checkpoints import Checkpoint, best_checkpoint, list_checkpoints
+from convoy_workers.training.checkpoints import RECORD_FILE, Checkpoint, best_checkpoint, scan_checkpoints
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def resolve_model(reference: str, must_have_ended: bool = False) -> ResolvedMode
 
 
 def _choose(run_id: str, choice: str) -> Checkpoint:
-    checkpoints = list_checkpoints(run_folder(run_id))
+    checkpoints, broken = scan_checkpoints(run_folder(run_id))
     if not checkpoints:
         raise ConvoyError(f"{run_id} has no checkpoint.")
     choices = {str(checkpoint.step): checkpoint for checkpoint in checkpoints}
@@ -47,6 +47,11 @@ def _choose(run_id: str, choice: str) -> Checkpoint:
     chosen = choices.get(choice) if choice else checkpoints[-1]
     if chosen is None:
         raise ConvoyError(f"{run_id} has no checkpoint '{choice}', only: {', '.join(choices)}.")
-    if not chosen.is_intact():
-        raise ConvoyError(f"The checkpoint in {chosen.folder} is damaged. {run_id} has: {', '.join(choices)}.")
+    # A save that never finished has no record. One that has was damaged afterwards, and may be the one meant.
+    damaged = [folder for folder in broken if folder.uri > chosen.folder.uri and (folder / RECORD_FILE).exists()]
+    if (damaged and not choice) or not chosen.is_intact():
+        raise ConvoyError(
+            f"The checkpoint in {damaged[-1] if damaged and not choice else chosen.folder} is damaged. "
+            f"Name another as {run_id}@STEP, from: {', '.join(choices)}."
+        )
     return chosen

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from convoy_platform import environment
 from convoy_platform.cluster.capacity import local_capacity, place
 from convoy_platform.cluster.launch import check_launch
@@ -13,6 +15,7 @@ from convoy_platform.runs.table import Row
 from convoy_platform.specs import ClusterJob, EvalSpec, JobSpec, PackSpec, TrainSpec, differences
 from convoy_workers.data.manifest import Dataset, open_dataset
 from convoy_workers.data.order import steps_per_epoch
+from convoy_workers.data.packing.naming import some_of
 from convoy_workers.errors import ConvoyError
 from convoy_workers.evaluation.protocols import default_protocol
 from convoy_workers.storage import locate
@@ -108,9 +111,12 @@ def _check_training(spec: TrainSpec) -> Checked:
     if spec.init.warm_start:
         inputs = [resolve_model(spec.init.warm_start, must_have_ended=True)]
         layers_to_copy(inputs[0].card, card, spec.init.keep_fresh)
+    elif spec.init.keep_fresh:
+        raise ConvoyError("init.keep_fresh has no meaning without init.warm_start.")
     if about and about.fine_tunes and (not inputs or inputs[0].card.model.name != spec.model.name):
         raise ConvoyError(
-            f"{spec.recipe} fine-tunes a trained {spec.model.name}. "
+            f"{spec.recipe} fine-tunes a trained {spec.model.name}"
+            f"{f', and the warm start is a {inputs[0].card.model.name}' if inputs else ''}. "
             f"Give a {about.starts_from} run with --set init.warm_start=RUN."
         )
     if about and about.starts_from and not inputs:
@@ -119,6 +125,9 @@ def _check_training(spec: TrainSpec) -> Checked:
         notices.append(
             "The data set has no val split, so no error is reported and plateaus are judged on training error."
         )
+
+    elif untaught := _classes_only_in_val(dataset):
+        notices.append(f"Warning: val has classes with no training image, always scored wrong: {some_of(untaught)}.")
 
     init = spec.init.model_copy(update={"warm_start": inputs[0].reference if inputs else None})
     pinned = spec.model_copy(update={"data": str(dataset.folder), "model": card.model, "init": init})
@@ -170,6 +179,11 @@ def _check_cluster(spec: ClusterJob) -> None:
     # Only the driver can see another cluster. It makes the same check there before it joins the queue.
     if environment.cluster_name() == environment.EMBEDDED:
         place(spec, local_capacity())
+
+
+def _classes_only_in_val(dataset: Dataset) -> list[str]:
+    labels = np.setdiff1d(dataset.open_split("val").index["label"], dataset.open_split("train").index["label"])
+    return [dataset.manifest.classes[label] for label in labels]
 
 
 def _data_notices(dataset: Dataset, largest_scale: int) -> list[str]:

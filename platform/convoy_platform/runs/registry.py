@@ -43,7 +43,7 @@ def end_attempt(run_id: str, number: int, outcome: Outcome) -> None:
             outcome = earlier
         else:
             attempt.outcome.write(outcome.model_dump_json(indent=1))
-            attempt.log(f"{outcome.status.capitalize()}. {outcome.reason or ''}".strip())
+            attempt.log(f"{outcome.status.capitalize()}{f': {outcome.reason}' if outcome.reason else '.'}")
         if fault := sync_within(run, seconds=30):
             attempt.log(f"MLflow is behind ({fault}). Nothing is lost: `convoy sync {run_id}` catches it up.")
     run_table().move(run_id, number, Status(outcome.status), outcome.reason)
@@ -84,7 +84,7 @@ def _reconcile(run_id: str, row: Row | None) -> Row | None:
     # The database was lost, or a machine with another one made this attempt.
     outcome = read_record(attempt.outcome, Outcome) or (None if _shows_life(attempt) else LOST)
     if outcome is None:
-        status = Status.RUNNING if attempt.progress.exists() else Status.QUEUED
+        status = Status.RUNNING if attempt.has_begun() else Status.QUEUED
         return Row(run_id, record.kind, record.created, status, attempt.number)
     return Row(run_id, record.kind, record.created, Status(outcome.status), attempt.number, outcome.reason)
 

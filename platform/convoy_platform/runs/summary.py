@@ -6,7 +6,7 @@ from typing import Any
 from convoy_platform.runs.records import read_spec, recorded_attempts, run_folder
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row
-from convoy_platform.specs import TrainSpec
+from convoy_platform.specs import EvalSpec, JobSpec, TrainSpec
 from convoy_workers.progress import read_progress
 from convoy_workers.run_folder import Outcome, RunFolder, read_record
 from convoy_workers.training.checkpoints import best_checkpoint, list_checkpoints
@@ -21,6 +21,7 @@ def summarize(row: Row) -> dict[str, Any]:
     return {
         "run": row.id,
         "kind": row.kind,
+        "name": _name(spec),
         "status": str(row.status),
         "reason": row.reason,
         **(_training_figures(run, spec) if isinstance(spec, TrainSpec) else {}),
@@ -33,13 +34,18 @@ def summarize(row: Row) -> dict[str, Any]:
     }
 
 
+def _name(spec: JobSpec) -> str | None:
+    if isinstance(spec, TrainSpec):
+        return spec.name
+    return f"{' + '.join(spec.models)} on {spec.data}" if isinstance(spec, EvalSpec) else spec.dest
+
+
 def _training_figures(run: RunFolder, spec: TrainSpec) -> dict[str, Any]:
     checkpoints = list_checkpoints(run)
     last, best = checkpoints[-1] if checkpoints else None, best_checkpoint(checkpoints)
     validation = last.record.validation if last else None
     protocol = {"method": "center", "scales": [spec.augment.scale[0]], "data": spec.data, "split": "val"}
     return {
-        "name": spec.name,
         "model": spec.model.name,
         "step": last.step if last else 0,
         "epoch": last.record.epoch if last else 0,

@@ -56,7 +56,7 @@ def outcome_of(work: Callable[[], Outcome], attempt: AttemptFolder) -> Outcome:
 
 def outcome_of_error(error: BaseException, attempt: AttemptFolder) -> Outcome:
     if isinstance(error, Interrupted):
-        return Outcome(status="stopped", reason="Stopped on request.")
+        return Outcome(status="stopped", reason="On request.")
     if isinstance(error, ConvoyError):
         return Outcome(status="failed", reason=str(error))
     attempt.log("".join(traceback.format_exception(error)).strip())

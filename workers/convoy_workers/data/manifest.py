@@ -102,7 +102,8 @@ class Dataset:
     def describe_split(self, name: str) -> Split:
         if name not in self.manifest.splits:
             raise ConvoyError(
-                f"The data set {self.folder} has no '{name}' split, only: {', '.join(self.manifest.splits)}."
+                f"The data set {self.folder} has no '{name}' split, only: {', '.join(self.manifest.splits)}. "
+                "A source with one split can be packed under another name with --split."
             )
         return self.manifest.splits[name]
 

@@ -94,7 +94,7 @@ class Trainer:
                 if stop or state.step == self.last_step or ((epoch_ends or save_due) and not state.skipped_in_a_row):
                     self._save(validation)
                 if stop and state.step < self.last_step:
-                    return Outcome(status="stopped", reason=f"Stopped on request at step {state.step}.")
+                    return Outcome(status="stopped", reason=f"On request, at step {state.step}.")
         return Outcome(status="finished")
 
     def _collect_totals(self) -> None:
@@ -121,7 +121,7 @@ class Trainer:
 
     def _end_epoch(self) -> Tally | None:
         config, state = self.config, self.state
-        line = f"Epoch {state.step / self.epoch_steps:.4g} of {config.schedule.epochs}, rate {self.lr:.3g}"
+        line = f"Epoch {round(state.step / self.epoch_steps, 2):g} of {config.schedule.epochs}, rate {self.lr:.3g}"
         if state.since_epoch.images:
             line += f": loss {state.since_epoch.loss:.3f}"
         validation = self._validate()
@@ -172,5 +172,6 @@ class Trainer:
         return (
             f"Training {config.model.name} on {len(self.loader.split):,} images for {self.last_step:,} steps: "
             f"{world.size} x {world.device.type}, {'bf16' if world.uses_bf16(config.compute.precision) else 'fp32'}"
-            f"{', compiled' if self.stepper.compiled else ''}, {share} images a worker in {passes} pass(es)."
+            f"{', compiled' if self.stepper.compiled else ''}, batch {config.optim.batch_size}"
+            f"{f', accumulated over {passes} passes' if passes > 1 else ''}."
         )

@@ -1,5 +1,6 @@
 """Every image of a source, with its split, class and boxes."""
 
+import difflib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -142,9 +143,20 @@ def _settle_classes(splits: dict[str, list[Sample]], from_files: set[str], liste
                 f"The {name} split has classes that train has not: {some_of(new)}. "
                 "Name the classes alike in both, or list them all with --classes."
             )
+        _refuse_misspellings(name, new, sorted(set(known) - classes))
         if name in from_files:
             _refuse_near_twins(classes)
     return used
+
+
+def _refuse_misspellings(split: str, only_here: list[str], only_in_train: list[str]) -> None:
+    words = [name for name in only_in_train if not any(map(str.isdecimal, name))]  # numbered ids all look alike
+    for name in only_here[:100]:
+        if close := difflib.get_close_matches(name, words, n=1, cutoff=0.8):
+            raise ConvoyError(
+                f"The {split} split has the class {name!r} where train has {close[0]!r}. "
+                "Name them alike, or list both with --classes."
+            )
 
 
 def _refuse_near_twins(classes: set[str]) -> None:

@@ -181,7 +181,7 @@ def _find_columns(file: SourceFile, rows: list[Row]) -> tuple[int, int, int]:
     if len(candidates) != 1:
         raise ConvoyError(
             f"{file}, line {line}: cannot tell which of {cells} is the label. "
-            "Add a first line that heads two of the columns `file` and `label`."
+            "Add a first line that heads two of the columns `file` and `label`. A list of classes goes to --classes."
         )
     return 0, names, candidates[0]
 

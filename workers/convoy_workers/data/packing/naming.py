@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 WNID = re.compile(r"n\d{8}", re.IGNORECASE)
-IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|webp|bmp|gif|tiff?|p[bgp]m)$", re.IGNORECASE)
+IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jpe|jfif|png|webp|avif|heic|heif|jp2|jxl|bmp|gif|tiff?|p[bgp]m)$", re.IGNORECASE)
 ARCHIVE_SUFFIX = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz|zip)$", re.IGNORECASE)
 OFFICIAL_VAL_IMAGE = re.compile(r"ILSVRC2012_val_(\d{8})\b", re.IGNORECASE)
 
