@@ -6,7 +6,7 @@ from convoy_workers.errors import ConvoyError
 from convoy_workers.models.catalog import outline
 from convoy_workers.models.config import ModelCard, ModelConfig
 from convoy_workers.models.initialization import copy_layers, initialize, layers_to_copy
-from convoy_workers.models.weights import load_net, serialize_weights
+from convoy_workers.models.weights import load_net, save_weights
 from convoy_workers.storage import locate
 
 
@@ -75,7 +75,7 @@ def test_the_scale_of_scores_through_full_width_e(scheme, least, most):
 
 def test_a_weights_file_gives_back_the_net_and_its_card(tmp_path):
     net, file = built(card("vgg-c")), locate(tmp_path / "weights")
-    file.write(serialize_weights(net.state_dict(), card("vgg-c")))
+    save_weights(net.state_dict(), card("vgg-c"), file.path)
     loaded, loaded_card = load_net(file)
     assert loaded_card == card("vgg-c")
     torch.testing.assert_close(loaded.state_dict(), net.state_dict(), rtol=0, atol=0)
@@ -84,11 +84,13 @@ def test_a_weights_file_gives_back_the_net_and_its_card(tmp_path):
 def test_wrong_weights_files_are_refused(tmp_path):
     tensors, file = built(card("vgg-a")).state_dict(), locate(tmp_path / "weights")
     torch.save(tensors, tmp_path / "pickle")
+    for name in ("vgg-a", "vgg-b"):
+        save_weights(tensors, card(name), tmp_path / name)
     for content, cause in [
         (b"", "not a safetensors file"),
         ((tmp_path / "pickle").read_bytes(), "not a safetensors file"),
-        (serialize_weights(tensors, card("vgg-a"))[:-100], "Copy it again"),
-        (serialize_weights(tensors, card("vgg-b")), "not those of the vgg-b"),
+        ((tmp_path / "vgg-a").read_bytes()[:-100], "Copy it again"),
+        ((tmp_path / "vgg-b").read_bytes(), "not those of the vgg-b"),
     ]:
         file.write(content)
         with pytest.raises(ConvoyError, match=cause):

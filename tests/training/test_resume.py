@@ -109,6 +109,7 @@ def test_the_latest_and_the_best_are_kept(tiny_data, tmp_path):
     assert best_checkpoint([best, last]) == best and last.step == 104
     assert best.record.validation.top1_error == min(read_curves(run)["top1_error"].values()) < 50
     assert len(run.attempt(1).checkpoints.names()) == 2
+    assert len({file.stat().st_mode for file in last.folder.path.iterdir()}) == 1
     assert safetensors.torch.load(best.weights.read()).keys() == safetensors.torch.load(last.weights.read()).keys()
 
 
@@ -122,11 +123,11 @@ def test_checkpoints_fall_due_by_the_clock_too(tiny_data, tmp_path):
 class SlowDisk(LocalPath):
     may_write = threading.Event()
 
-    def write(self, content):
+    def staged(self):
         if self.uri.endswith(checkpoints.WEIGHTS_FILE):
             self.may_write.wait()
             time.sleep(0.2)
-        super().write(content)
+        return super().staged()
 
 
 def test_training_carries_on_during_a_save_and_waits_for_the_last(tiny_data, tmp_path):

@@ -1,9 +1,9 @@
 """Files on a local disk or an object store, behind the few operations that both can do."""
 
-import io
 import os
 import posixpath
 import shutil
+import tempfile
 import time
 import uuid
 from abc import ABC, abstractmethod
@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 OBJECT_STORE_SCHEMES = ("s3", "gs")
 RETRY_WAITS: tuple[float, ...] = (0.1, 0.5, 2, 5, 10, 20, 30, 60)
+_COPY_BYTES = 8 << 20
 _UNFINISHED = ".unfinished"
 
 
@@ -41,8 +42,8 @@ class Location(ABC):
         """A seekable reader. Raises FileNotFoundError."""
 
     @abstractmethod
-    def create(self) -> AbstractContextManager[BinaryIO]:
-        """A writer whose file appears whole, or not at all if the process dies."""
+    def staged(self) -> AbstractContextManager[Path]:
+        """A local path to write to. The file then appears here whole, or not at all if the process dies."""
 
     @abstractmethod
     def size(self) -> int | None:
@@ -55,6 +56,11 @@ class Location(ABC):
     @abstractmethod
     def delete(self) -> None:
         """Remove the file or the whole folder, if it exists."""
+
+    @contextmanager
+    def create(self) -> Iterator[BinaryIO]:
+        with self.staged() as path, path.open("wb") as file:
+            yield file
 
     def exists(self) -> bool:
         return self.size() is not None
@@ -70,7 +76,7 @@ class Location(ABC):
 
     def copy_to(self, target: "Location") -> None:
         with self.open() as source, target.create() as copy:
-            shutil.copyfileobj(source, copy, 8 << 20)
+            shutil.copyfileobj(source, copy, _COPY_BYTES)
 
 
 class LocalPath(Location):
@@ -85,13 +91,15 @@ class LocalPath(Location):
         return self.path.open("rb")
 
     @contextmanager
-    def create(self) -> Iterator[BinaryIO]:
+    def staged(self) -> Iterator[Path]:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         unfinished = self.path.with_name(f".{uuid.uuid4().hex}{_UNFINISHED}")
         try:
-            with unfinished.open("wb") as file:
-                yield file
-                file.flush()
+            unfinished.touch()
+            usual_mode = unfinished.stat().st_mode
+            yield unfinished
+            unfinished.chmod(usual_mode)  # safetensors makes its files private, which shared storage cannot use
+            with unfinished.open("rb") as file:
                 os.fsync(file.fileno())
             unfinished.replace(self.path)
         finally:
@@ -136,12 +144,11 @@ class ObjectPath(Location):
         return self._store.open_input_file(self._key)
 
     @contextmanager
-    def create(self) -> Iterator[BinaryIO]:
-        # pyarrow completes an upload whenever its stream is closed, even by an exception, so gather it first.
-        content = io.BytesIO()
-        yield content
-        with self._store.open_output_stream(self._key, compression=None) as upload:
-            upload.write(content.getbuffer())
+    def staged(self) -> Iterator[Path]:
+        with tempfile.TemporaryDirectory(prefix="convoy-") as folder:
+            yield (path := Path(folder, "upload"))
+            with path.open("rb") as file, self._store.open_output_stream(self._key, compression=None) as upload:
+                shutil.copyfileobj(file, upload, _COPY_BYTES)
 
     def size(self) -> int | None:
         return self._store.get_file_info(self._key).size

@@ -1,6 +1,5 @@
 """A process's place among the ranks of a job, and the hardware that it computes on."""
 
-import ctypes
 import platform
 from dataclasses import dataclass, field
 from typing import Literal, cast
@@ -8,6 +7,8 @@ from typing import Literal, cast
 import torch
 from torch import Tensor
 from torch import distributed as dist
+
+from convoy_workers.allocator import keep_freed_memory
 
 Precision = Literal["auto", "bf16", "fp32"]
 
@@ -68,17 +69,8 @@ def enter_world(device: torch.device, cores: int) -> World:
     """Tune this process for computing, and describe it. Any process group must already exist."""
     torch.set_num_threads(cores)
     torch.backends.cudnn.benchmark = True
-    _keep_freed_memory()
+    keep_freed_memory()
     if not dist.is_initialized() or dist.get_world_size() == 1:
         return World(0, 1, device, cores)
     control = cast(dist.ProcessGroup, dist.new_group(backend="gloo")) if device.type == "cuda" else None
     return World(dist.get_rank(), dist.get_world_size(), device, cores, control)
-
-
-def _keep_freed_memory() -> None:
-    """glibc hands large buffers back to the kernel, and a third of a CPU step then goes in page faults."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_max, 0)
-        libc.mallopt(trim_threshold, -1)

@@ -16,6 +16,7 @@ from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 
 from convoy_platform.cluster.capacity import Placement
 from convoy_platform.runs.work import compute_on_rank, outcome_of_error
+from convoy_workers.allocator import ONE_ARENA
 from convoy_workers.errors import ConvoyError
 from convoy_workers.progress import Interrupted
 from convoy_workers.run_folder import AttemptFolder, Outcome, read_record
@@ -42,6 +43,7 @@ def fit(attempt: AttemptFolder, placement: Placement) -> Outcome:
         ),
         run_config=RunConfig(
             name="ray-train",
+            worker_runtime_env={"env_vars": {} if placement.use_gpu else ONE_ARENA},
             storage_path=scratch if on_loopback else str(attempt.location),
             failure_config=FailureConfig(
                 max_failures=0, max_preemption_failures=0, controller_failure_limit=START_TRIES

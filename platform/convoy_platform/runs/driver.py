@@ -19,6 +19,7 @@ from convoy_platform.runs.records import read_spec, run_folder
 from convoy_platform.runs.table import Row, run_table
 from convoy_platform.specs import PackSpec
 from convoy_platform.tracking.mlflow_record import sync_periodically
+from convoy_workers.allocator import keep_freed_memory
 from convoy_workers.errors import ConvoyError
 from convoy_workers.progress import Interrupted
 from convoy_workers.run_folder import AttemptFolder, Outcome
@@ -37,6 +38,7 @@ def drive(run_id: str, number: int, attached_to: int | None) -> None:
     if not table.renew(run_id, number, **owner) or (row := table.get(run_id)) is None:
         raise ConvoyError(f"Attempt {number} of {run_id} is not in the queue that this process sees.")
 
+    keep_freed_memory()  # before there is a thread, for work that is done in this process
     # The work has a thread of its own so that this one can always renew the lease and answer a stop.
     outcome: Future[Outcome] = Future()
     worker = threading.Thread(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 
 import safetensors.torch
 from safetensors import SafetensorError
@@ -17,8 +18,8 @@ from convoy_workers.storage import Location
 _CARD_KEY = "convoy"
 
 
-def serialize_weights(tensors: Mapping[str, Tensor], card: ModelCard) -> bytes:
-    return safetensors.torch.save(dict(tensors), {_CARD_KEY: card.model_dump_json()})
+def save_weights(tensors: Mapping[str, Tensor], card: ModelCard, path: Path) -> None:
+    safetensors.torch.save_file(dict(tensors), path, {_CARD_KEY: card.model_dump_json()})
 
 
 def read_card(file: Location) -> ModelCard:

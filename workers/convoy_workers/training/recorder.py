@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, Self
 
 import safetensors.torch
@@ -17,7 +18,7 @@ from convoy_workers.data.manifest import StoredFile
 from convoy_workers.errors import ConvoyError
 from convoy_workers.journal import JournalWriter
 from convoy_workers.models.config import ModelCard
-from convoy_workers.models.weights import serialize_weights
+from convoy_workers.models.weights import save_weights
 from convoy_workers.run_folder import AttemptFolder
 from convoy_workers.storage import Location, patiently
 from convoy_workers.training import checkpoints
@@ -71,8 +72,8 @@ class Recorder:
         run, number = self._attempt.run, self._attempt.number
         folder = checkpoints.checkpoint_folder(run, number, record.state.step)
         record.files = [
-            _store(folder, checkpoints.WEIGHTS_FILE, serialize_weights(weights, self._card)),
-            _store(folder, checkpoints.MOMENTUM_FILE, safetensors.torch.save(momentum)),
+            _store(folder, checkpoints.WEIGHTS_FILE, partial(save_weights, weights, self._card)),
+            _store(folder, checkpoints.MOMENTUM_FILE, partial(safetensors.torch.save_file, momentum)),
         ]
         (folder / checkpoints.RECORD_FILE).write(record.model_dump_json(indent=1))
         with suppress(OSError):  # the next checkpoint tries again
@@ -101,6 +102,9 @@ def _snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
     }
 
 
-def _store(folder: Location, name: str, content: bytes) -> StoredFile:
-    (folder / name).write(content)
-    return StoredFile(path=name, size=len(content), sha256=hashlib.sha256(content).hexdigest())
+def _store(folder: Location, name: str, save: Callable[[Path], None]) -> StoredFile:
+    with (folder / name).staged() as path:
+        save(path)
+        with path.open("rb") as file:
+            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        return StoredFile(path=name, size=path.stat().st_size, sha256=checksum)
