@@ -13,6 +13,7 @@ import torch
 import webdataset
 from torchvision import transforms
 
+from benchmarks.repetition import repeated
 from convoy_workers.data.augmentation import Augmentation
 from convoy_workers.data.config import AugmentConfig
 from convoy_workers.data.loader import TrainLoader, center, mirror
@@ -21,6 +22,8 @@ from convoy_workers.data.order import EMPTY
 from convoy_workers.world import enter_world
 
 BATCH, CROP, SCALE, ROUNDS = 16, 224, (256, 512), 7
+LEAST_IMAGES = 1500
+"""A smaller split is listed several times, so that starting an epoch is not what gets timed."""
 
 
 def convoy_epoch(dataset, split, as_floats):
@@ -64,7 +67,7 @@ def main():
     parser.add_argument("--split", default="train")
     arguments = parser.parse_args()
     dataset = open_dataset(arguments.data)
-    split = dataset.open_split(arguments.split)
+    split = repeated(dataset.open_split(arguments.split), LEAST_IMAGES)
     enter_world(torch.device("cpu"), cores=1)  # as in a worker; the peer gets the tuned allocator too
 
     print(f"{len(split)} images of {split.index['size'].mean() / 1000:.0f} kB, median of {ROUNDS} alternating epochs")

@@ -17,6 +17,7 @@ import joblib
 import numpy as np
 import torch
 
+from benchmarks.repetition import repeated
 from convoy_workers.data.manifest import MANIFEST_FILE, StoredFile, open_dataset
 from convoy_workers.data.order import order_epoch
 from convoy_workers.run_folder import RunFolder
@@ -30,10 +31,8 @@ IMAGENET = 1_281_167
 
 def enlarge(data, samples, folder):
     dataset = open_dataset(data)
-    split, index = dataset.describe_split("train"), dataset.open_split("train").index
-    copies = -(-samples // len(index))
-    rows = np.tile(index, copies)
-    rows["shard"] += np.repeat(np.arange(copies, dtype=np.uint32) * len(split.shards), len(index))
+    split, rows = dataset.describe_split("train"), repeated(dataset.open_split("train"), samples).index
+    copies = len(rows) // split.samples
     np.save(content := io.BytesIO(), rows)
     (locate(folder) / "index.npy").write(content.getvalue())
     stored = StoredFile(path="index.npy", size=content.tell(), sha256=hashlib.sha256(content.getvalue()).hexdigest())
