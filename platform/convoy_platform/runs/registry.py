@@ -65,7 +65,8 @@ def _driver_lives(row: Row) -> bool:
     if row.pid is not None and row.host == environment.host():
         # Sure and at once, and a laptop that slept has lost nothing.
         try:
-            return row.id in psutil.Process(row.pid).cmdline()
+            if command := psutil.Process(row.pid).cmdline():  # empty for an instant as a process starts
+                return row.id in command
         except psutil.NoSuchProcess:
             return False
         except psutil.AccessDenied:
