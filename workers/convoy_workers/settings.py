@@ -1,8 +1,10 @@
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from convoy_workers.errors import ConvoyError
+
+Precision = Literal["auto", "bf16", "fp32"]
 
 
 class Settings(BaseModel):

@@ -1,5 +1,6 @@
 """Files on a local disk or an object store, behind the few operations that both can do."""
 
+import hashlib
 import os
 import posixpath
 import shutil
@@ -69,6 +70,10 @@ class Location(ABC):
         with self.open() as file:
             file.seek(offset)
             return file.read() if size is None else file.read(size)
+
+    def sha256(self) -> str:
+        with self.open() as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
     def write(self, content: bytes | str) -> None:
         with self.create() as file:

@@ -2,15 +2,14 @@
 
 import platform
 from dataclasses import dataclass, field
-from typing import Literal, cast
+from typing import cast
 
 import torch
 from torch import Tensor
 from torch import distributed as dist
 
 from convoy_workers.allocator import keep_freed_memory
-
-Precision = Literal["auto", "bf16", "fp32"]
+from convoy_workers.settings import Precision
 
 
 @dataclass(frozen=True)

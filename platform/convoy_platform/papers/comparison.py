@@ -23,7 +23,7 @@ from convoy_platform.runs.records import (
 from convoy_platform.runs.states import Status
 from convoy_platform.specs import EvalSpec, TrainSpec, differences
 from convoy_workers.errors import ConvoyError
-from convoy_workers.evaluation.protocols import Protocol
+from convoy_workers.evaluation.protocols import Protocol, default_protocol
 from convoy_workers.run_folder import Outcome
 from convoy_workers.training.checkpoints import Checkpoint, list_checkpoints
 
@@ -104,7 +104,7 @@ def _rows_of_training(run_id: str, evaluations: list[Score]) -> list[dict[str, A
     run, last = _read_training(run_id)
     scores = [score for score in evaluations if score.step == run.last_step]
     if last and (tally := last.record.validation):
-        protocol = Protocol(method="center", scales=run.spec.augment.scale[:1])
+        protocol = default_protocol("center", run.spec.augment.scale)
         scores.insert(0, Score(tally.top1_error, tally.top5_error, tally.images, protocol, "val", run.data, last.step))
     rows = [comparison_row(run, score) for score in scores] or [comparison_row(run, None)]
     comparable = {row["protocol"]: row for row in rows if row["comparable"]}

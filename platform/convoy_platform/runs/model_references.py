@@ -48,10 +48,11 @@ def _choose(run_id: str, choice: str) -> Checkpoint:
     if chosen is None:
         raise ConvoyError(f"{run_id} has no checkpoint '{choice}', only: {', '.join(choices)}.")
     # A save that never finished has no record. One that has was damaged afterwards, and may be the one meant.
-    damaged = [folder for folder in broken if folder.uri > chosen.folder.uri and (folder / RECORD_FILE).exists()]
-    if (damaged and not choice) or not chosen.is_intact():
+    later = [] if choice else [folder for folder in broken if folder.uri > chosen.folder.uri]
+    damaged = [folder for folder in later if (folder / RECORD_FILE).exists()]
+    if damaged or not chosen.is_intact():
         raise ConvoyError(
-            f"The checkpoint in {damaged[-1] if damaged and not choice else chosen.folder} is damaged. "
+            f"The checkpoint in {damaged[-1] if damaged else chosen.folder} is damaged. "
             f"Name another as {run_id}@STEP, from: {', '.join(choices)}."
         )
     return chosen

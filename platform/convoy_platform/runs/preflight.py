@@ -162,7 +162,7 @@ def _check_evaluation(spec: EvalSpec) -> Checked:
     crops = {model.card.model.crop for model in inputs}
     if len(crops) > 1:
         raise ConvoyError(f"The nets of an ensemble need one crop size, not {sorted(crops)}.")
-    usual_scales = {default_protocol(spec.protocol, model.card).scales for model in inputs}
+    usual_scales = {default_protocol(spec.protocol, model.card.train_scale).scales for model in inputs}
     if spec.scales is None and len(usual_scales) > 1:
         raise ConvoyError("These nets were trained at different scales. Choose the test scales with --scales.")
     scales = spec.scales or usual_scales.pop()

@@ -7,6 +7,7 @@ from convoy_platform.runs.records import read_spec, recorded_attempts, run_folde
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row
 from convoy_platform.specs import EvalSpec, JobSpec, TrainSpec
+from convoy_workers.evaluation.protocols import default_protocol
 from convoy_workers.progress import read_progress
 from convoy_workers.run_folder import Outcome, RunFolder, read_record
 from convoy_workers.training.checkpoints import best_checkpoint, list_checkpoints
@@ -44,7 +45,8 @@ def _training_figures(run: RunFolder, spec: TrainSpec) -> dict[str, Any]:
     checkpoints = list_checkpoints(run)
     last, best = checkpoints[-1] if checkpoints else None, best_checkpoint(checkpoints)
     validation = last.record.validation if last else None
-    protocol = {"method": "center", "scales": [spec.augment.scale[0]], "data": spec.data, "split": "val"}
+    scored_by = default_protocol("center", spec.augment.scale)
+    protocol = {"method": scored_by.method, "scales": list(scored_by.scales), "data": spec.data, "split": "val"}
     return {
         "model": spec.model.name,
         "step": last.step if last else 0,

@@ -1,9 +1,7 @@
-from typing import Literal
-
 from pydantic import Field
 
 from convoy_workers.evaluation.protocols import Method, Scales
-from convoy_workers.settings import Settings
+from convoy_workers.settings import Precision, Settings
 
 
 class EvalConfig(Settings):
@@ -14,4 +12,4 @@ class EvalConfig(Settings):
     protocol: Method = "center"
     scales: Scales | None = None
     """By default, the one that goes with the model's training scale."""
-    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    precision: Precision = "auto"

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from convoy_workers.data.config import Side
-from convoy_workers.models.config import ModelCard
 from convoy_workers.settings import CommaSeparated, Settings
 
 Method = Literal["center", "dense"]
@@ -23,7 +22,7 @@ class Protocol(Settings):
         return f"{self.method} at Q={','.join(map(str, self.scales))}"
 
 
-def default_protocol(method: Method, card: ModelCard) -> Protocol:
+def default_protocol(method: Method, train_scale: tuple[int, int]) -> Protocol:
     """Dense follows the paper, Q = (Smin + Smax) / 2. A centre crop takes Smin, where it sees the most."""
-    smallest, largest = card.train_scale
+    smallest, largest = train_scale
     return Protocol(method=method, scales=((smallest + largest) // 2 if method == "dense" else smallest,))

@@ -18,7 +18,8 @@ from convoy_workers.evaluation.results import Tally
 from convoy_workers.evaluation.views import make_views
 from convoy_workers.models.config import ModelCard
 from convoy_workers.models.net import Net
-from convoy_workers.world import Precision, World
+from convoy_workers.settings import Precision
+from convoy_workers.world import World
 
 Member = tuple[Net, ModelCard]
 

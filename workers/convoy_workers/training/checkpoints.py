@@ -1,6 +1,5 @@
 """Finding, checking and pruning a run's checkpoints. A checkpoint exists once its `checkpoint.json` does."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Literal
 
@@ -47,10 +46,7 @@ class Checkpoint:
 
     def is_intact(self) -> bool:
         """Reads every byte."""
-        return self.is_whole() and all(self._checksum(file) == file.sha256 for file in self.record.files)
-
-    def _checksum(self, file: StoredFile) -> str:
-        return hashlib.sha256((self.folder / file.path).read()).hexdigest()
+        return self.is_whole() and all((self.folder / file.path).sha256() == file.sha256 for file in self.record.files)
 
 
 def checkpoint_folder(run: RunFolder, attempt: int, step: int) -> Location:

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from convoy_workers.data.config import AugmentConfig
 from convoy_workers.models.config import ModelConfig
-from convoy_workers.settings import CommaSeparated, Settings
+from convoy_workers.settings import CommaSeparated, Precision, Settings
 
 
 class InitConfig(Settings):
@@ -57,7 +57,7 @@ class CheckpointConfig(Settings):
 
 
 class ComputeConfig(Settings):
-    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    precision: Precision = "auto"
     """`auto` is bf16 where the hardware has it."""
     compile: bool | None = None
     """torch.compile. By default, on GPUs for runs long enough to repay it."""

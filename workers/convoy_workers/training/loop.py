@@ -143,7 +143,7 @@ class Trainer:
     def _validate(self) -> Tally | None:
         if self.val_split is None:
             return None
-        protocol = default_protocol("center", self.card)
+        protocol = default_protocol("center", self.card.train_scale)
         members = [(self.stepper.net, self.card)]
         tally = score_split(members, self.val_split, protocol, self.world, self.config.compute.precision)
         if not math.isfinite(tally.loss):

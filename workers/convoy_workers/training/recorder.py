@@ -1,6 +1,5 @@
 """What the leading rank writes down: messages, metrics and checkpoints, in order and in the background."""
 
-import hashlib
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -20,7 +19,7 @@ from convoy_workers.journal import JournalWriter
 from convoy_workers.models.config import ModelCard
 from convoy_workers.models.weights import save_weights
 from convoy_workers.run_folder import AttemptFolder
-from convoy_workers.storage import Location, patiently
+from convoy_workers.storage import Location, locate, patiently
 from convoy_workers.training import checkpoints
 from convoy_workers.training.checkpoints import CheckpointRecord
 
@@ -105,6 +104,4 @@ def _snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def _store(folder: Location, name: str, save: Callable[[Path], None]) -> StoredFile:
     with (folder / name).staged() as path:
         save(path)
-        with path.open("rb") as file:
-            checksum = hashlib.file_digest(file, "sha256").hexdigest()
-        return StoredFile(path=name, size=path.stat().st_size, sha256=checksum)
+        return StoredFile(path=name, size=path.stat().st_size, sha256=locate(path).sha256())
