@@ -16,8 +16,9 @@ from torchvision import transforms
 from benchmarks.repetition import repeated
 from convoy_workers.data.augmentation import Augmentation
 from convoy_workers.data.config import AugmentConfig
-from convoy_workers.data.loader import TrainLoader, center, mirror
+from convoy_workers.data.loader import TrainLoader
 from convoy_workers.data.manifest import open_dataset
+from convoy_workers.data.net_input import Normalizer, mirror
 from convoy_workers.data.order import EMPTY
 from convoy_workers.world import enter_world
 
@@ -29,11 +30,11 @@ LEAST_IMAGES = 1500
 def convoy_epoch(dataset, split, as_floats):
     augmentation = Augmentation(AugmentConfig(scale=SCALE), CROP, dataset.manifest)
     loader = TrainLoader(split, augmentation, BATCH, random.randrange(1 << 30), slice(None), threads=1)
-    mean = torch.tensor(dataset.manifest.pixel_mean)
+    normalize = Normalizer(dataset.manifest.pixel_mean)
     for batch in loader.batches(0, loader.steps_per_epoch):
         crops = mirror(batch.crops, batch.flips)  # a GPU's work in training, but counted here
         if as_floats:
-            center(crops, mean - batch.color_shifts)
+            normalize(crops, batch.color_shifts)
         yield int((batch.rows != EMPTY).sum())
 
 

@@ -15,7 +15,7 @@ import torch
 import torchvision
 
 from convoy_workers.data.loader import Batch
-from convoy_workers.models.catalog import outline
+from convoy_workers.models.catalog import allocate
 from convoy_workers.models.config import ModelCard
 from convoy_workers.models.initialization import initialize
 from convoy_workers.training.config import TrainConfig
@@ -28,12 +28,15 @@ WARM_UP_STEPS, TIMED_STEPS, LR = 2, 5, 1e-4
 def convoy_step(batch_size, device):
     config = TrainConfig(data="", model={"name": "vgg-d"}, optim={"batch_size": batch_size})
     card = ModelCard(model=config.model, classes=[], class_names=[], pixel_mean=(128,) * 3, train_scale=(256, 256))
-    net = outline(config.model, 1000).to_empty(device="cpu")
-    initialize(net, "xavier", 0)
+    net = allocate(config.model, 1000)
+    initialize(net, config.init, 0)
     stepper = Stepper(net, card, config, enter_world(device, joblib.cpu_count()), planned_steps=370_000)
     crops = torch.randint(256, (batch_size, 224, 224, 3), dtype=torch.uint8)
     labels, flips = torch.randint(1000, (batch_size,)), torch.rand(batch_size) < 0.5
-    return partial(stepper.step, Batch(np.arange(batch_size), crops, labels, flips, torch.randn(batch_size, 3)), 0, LR)
+    batch = Batch(
+        np.arange(batch_size), crops, labels, flips, torch.randn(batch_size, 3), torch.empty(batch_size, 0, 3)
+    )
+    return partial(stepper.step, batch, 0, LR)
 
 
 def peer_step(batch_size, device, tuned):

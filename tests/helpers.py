@@ -13,6 +13,10 @@ from PIL import Image
 from convoy_platform.recipes.layers import overlay
 from convoy_workers.data.packing.config import PackConfig
 from convoy_workers.data.packing.pack import pack
+from convoy_workers.models.catalog import allocate
+from convoy_workers.models.config import InitConfig, ModelCard, ModelConfig
+from convoy_workers.models.initialization import initialize
+from convoy_workers.models.weights import save_weights
 from convoy_workers.run_folder import RunFolder
 from convoy_workers.storage import locate
 from convoy_workers.training.checkpoints import list_checkpoints
@@ -101,3 +105,22 @@ def _be_rank(rank, count, scratch, function, arguments):
     torch.distributed.init_process_group("gloo", f"file://{scratch}/store", rank=rank, world_size=count)
     torch.save(function(*arguments, enter_world(torch.device("cpu"), 1)), f"{scratch}/{rank}")
     torch.distributed.barrier()
+
+
+def card_of(name, classes="abc", **config):
+    model = ModelConfig(**{"name": name, "width": 0.125, "crop": 64} | config)
+    scale = round(model.crop * 256 / 224)
+    return ModelCard(
+        model=model, classes=[*classes], class_names=[*classes], pixel_mean=(120, 110, 100), train_scale=(scale, scale)
+    )
+
+
+def random_net(card, scheme="he", seed=0):
+    net = allocate(card.model, len(card.classes), seed)
+    initialize(net, InitConfig(scheme=scheme), seed)
+    return net.eval()
+
+
+def weights_file(path, card, seed=0):
+    save_weights(random_net(card, seed=seed).state_dict(), card, Path(path))
+    return str(path)

@@ -10,7 +10,7 @@ from convoy_platform.recipes.library import build_spec
 from convoy_platform.runs import lifecycle, registry
 from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.states import Status
-from convoy_platform.runs.summary import LogReader, summarize
+from convoy_platform.runs.summary import LogReader, read_report, summarize
 from convoy_platform.specs import EvalSpec, JobSpec, PackSpec, parse
 from convoy_workers.errors import ConvoyError
 from convoy_workers.journal import read_curves
@@ -38,6 +38,10 @@ class Run:
         """Each metric's values by step."""
         registry.current(self.id)
         return read_curves(run_folder(self.id))
+
+    def report(self) -> dict[str, list[dict[str, Any]]]:
+        """An evaluation's `classes`, `confusions` and `worst_images`."""
+        return read_report(registry.current(self.id)).model_dump(exclude={"format"})
 
     def wait(self) -> "Run":
         """Returns once the run has finished or was stopped. Raises if it failed, diverged or was lost."""

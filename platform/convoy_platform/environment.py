@@ -1,6 +1,7 @@
 """Where state lives. With nothing set, all of it is under one private folder."""
 
 import os
+import re
 import socket
 from pathlib import Path
 
@@ -28,6 +29,13 @@ def host() -> str:
 
 def runs_location() -> Location:
     return locate(os.environ.get("CONVOY_STORAGE") or home()) / "runs"
+
+
+def cache_bytes() -> float:
+    text = os.environ.get("CONVOY_CACHE_GB") or "20"
+    if not re.fullmatch(r"\d+(\.\d*)?", text.strip()):
+        raise ConvoyError(f"CONVOY_CACHE_GB is '{text}'. Give a number of gigabytes, such as 20.")
+    return float(text) * 1e9
 
 
 def database_url() -> str | None:

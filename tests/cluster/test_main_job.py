@@ -37,7 +37,9 @@ def test_evaluation_agrees_with_training_and_on_any_number_of_workers(trained_a,
     assert (center["images"], center["top1_error"]) == (23, trained_a["top1_error"])
 
     alone = convoy("eval", trained_a["run"], "--data", tiny_data, "--protocol", "dense", "--scales", "36,64")
-    shared = api.evaluate(trained_a["run"], data=tiny_data, protocol="dense", scales=(36, 64), workers=3).show()
+    shared = api.evaluate(
+        trained_a["run"], data=tiny_data, protocol="dense", scales=(36, 64), workers=3, cache=False
+    ).show()
     assert alone["protocol"]["models"] == [f"{trained_a['run']}@156"]
     assert [shared[key] for key in ("images", "top1_wrong", "protocol")] == [23, alone["top1_wrong"], alone["protocol"]]
     assert tracked(alone["run"])[1][0].data.metrics["top1_error"] == alone["top1_error"]

@@ -9,8 +9,9 @@ import torch
 
 from convoy_workers.data.augmentation import Augmentation
 from convoy_workers.data.config import AugmentConfig
-from convoy_workers.data.loader import NO_LABEL, TrainLoader, center, mirror
+from convoy_workers.data.loader import NO_LABEL, TrainLoader
 from convoy_workers.data.manifest import open_dataset
+from convoy_workers.data.net_input import Normalizer, mirror
 from convoy_workers.data.order import EMPTY, lanes_of_rank
 from convoy_workers.errors import ConvoyError
 from convoy_workers.storage import locate
@@ -99,6 +100,6 @@ def test_bytes_that_rot_name_the_shard(tiny_data, tmp_path):
 
 def test_flips_and_centring_on_the_device():
     crops = torch.arange(24, dtype=torch.uint8).view(2, 2, 2, 3)
-    images = center(mirror(crops, torch.tensor([True, False])), torch.tensor([100.0, 0, 0]))
+    images = Normalizer((100, 0, 0))(mirror(crops, torch.tensor([True, False])))
     assert images[:, 0].tolist() == [[[-97, -100], [-91, -94]], [[-88, -85], [-82, -79]]]
     assert images.is_contiguous(memory_format=torch.channels_last)

@@ -9,7 +9,7 @@ from convoy_workers.training.checkpoints import list_checkpoints
 from convoy_workers.training.loop import train
 from convoy_workers.world import World
 from tests.command import convoy, refusal
-from tests.helpers import TINY, make_dataset, run_in, tiny_config
+from tests.helpers import TINY, card_of, make_dataset, run_in, tiny_config, weights_file
 
 
 @pytest.fixture(autouse=True)
@@ -59,11 +59,14 @@ def test_a_missing_or_cut_shard_is_named(tiny_data, tmp_path, split, damage, cau
         api.train("vgg-a", copy, settings=TINY)
 
 
-def test_weights_for_other_classes_are_refused(weights, three_classes):
+def test_weights_for_other_classes_are_refused(weights, tiny_data, three_classes, tmp_path):
     with pytest.raises(api.ConvoyError, match="7 classes are not the data set's 3"):
         api.train("vgg-d", three_classes, settings=TINY | {"init.warm_start": weights})
-    with pytest.raises(api.ConvoyError, match=r"7 classes of .* are not the 3 classes"):
-        api.evaluate(weights, data=three_classes)
+    fewer = weights_file(tmp_path / "fewer", card_of("vgg-a", ["class0", "class1", "class2"]))
+    with pytest.raises(api.ConvoyError, match=r"classes that .*fewer does not know: class3"):
+        api.evaluate(fewer, data=tiny_data)
+    with pytest.raises(api.ConvoyError, match="ensemble need the same classes"):
+        api.evaluate(weights, fewer, data=three_classes)
 
 
 @pytest.mark.parametrize("warm_start", [False, True])
@@ -74,7 +77,14 @@ def test_a_fine_tuning_stage_needs_its_own_net(tiny_data, weights, warm_start):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"scales": "31"}, "below the net's input"), ({"split": "test"}, "only: "), ({"protocol": "x"}, "'center' or")],
+    [
+        ({"scales": "31"}, "below the net's input"),
+        ({"split": "test"}, "only: "),
+        ({"protocol": "x"}, "center, ten-crop"),
+        ({"protocol": "paper", "scales": 64}, "its own scales"),
+        ({"blacklist": "nowhere.txt"}, "no blacklist file"),
+        ({"per_model": []}, "0 protocols for 1"),
+    ],
 )
 def test_an_evaluation_that_cannot_work_is_refused(tiny_data, weights, options, cause):
     with pytest.raises(api.ConvoyError, match=cause):
@@ -91,6 +101,6 @@ def test_the_command_line_refuses_in_json_without_a_traceback(tiny_data):
     assert "Did you mean optim.lr?" in refusal("train", "vgg-a", "--data", tiny_data, "--set", "optim.lrr=1")
     assert "--data" in refusal("train", "vgg-a")
     assert "--dta" in convoy("train", "vgg-a", "--dta", tiny_data, exit_code=2)["error"]
-    for command in ("show", "stop", "resume", "logs", "compare", "sync"):
+    for command in ("show", "stop", "resume", "logs", "compare", "report", "sync"):
         assert "There is no run" in refusal(command, "vgg-a-00000000")
     assert "There is no run" in refusal("delete", "..", "--yes")

@@ -8,6 +8,7 @@ from convoy_platform.recipes.layers import read_assignments
 from convoy_platform.recipes.library import build_spec, recipe_names, shipped_recipe
 from convoy_platform.specs import TrainSpec, setting_keys
 from convoy_workers.errors import ConvoyError
+from convoy_workers.models.catalog import BUILDERS
 
 CLEAN = "extends: vgg-d\nname: première\noptim:\n  lr: 0.001\naugment:\n  scale: [256, 512]\n  flip: false\n"
 
@@ -22,11 +23,30 @@ def from_file(folder, content, **layer):
     return with_settings(recipe=file, **layer)
 
 
-def test_the_recipes_are_the_papers():
+@pytest.mark.parametrize(
+    ("name", "crop", "optimiser", "epochs", "region"),
+    [
+        ("vgg-e", 224, (0.01, 0.9, 5e-4, 256, None, None), 74, "anywhere"),
+        ("alexnet", 224, (0.01, 0.9, 5e-4, 128, None, None), 90, "central-square"),
+        ("zfnet-wide", 224, (0.01, 0.9, 5e-4, 128, 0.1, None), 70, "central-square"),
+        ("overfeat-fast", 231, (0.05, 0.6, 1e-5, 128, None, None), 90, "anywhere"),
+        ("overfeat-accurate", 221, (0.05, 0.6, 1e-5, 128, None, None), 90, "anywhere"),
+        ("googlenet", 224, (0.01, 0.9, 2e-4, 32, None, 1), 250, "area"),
+    ],
+)
+def test_the_recipes_are_the_papers(name, crop, optimiser, epochs, region):
+    spec, keys = shipped_recipe(name).spec, "lr momentum weight_decay batch_size max_filter_rms average_epochs"
+    assert tuple(getattr(spec.optim, key) for key in keys.split()) == optimiser
+    assert (spec.model.crop, spec.schedule.epochs, spec.augment.region) == (crop, epochs, region)
+    assert spec.augment.scale == (256, 256)
+
+
+def test_each_model_has_a_recipe_of_its_name():
+    assert [shipped_recipe(name).spec.model.name for name in BUILDERS] == [*BUILDERS]
+
+
+def test_vggs_stages_are_the_papers():
     first, second, third = (shipped_recipe(name).spec for name in ("vgg-e", "vgg-e-384", "vgg-e-multiscale"))
-    assert first.optim.model_dump() == {
-        "lr": 0.01, "momentum": 0.9, "weight_decay": 5e-4, "batch_size": 256, "micro_batch": None
-    }  # fmt: skip
     assert (first.schedule.epochs, first.schedule.kind, first.schedule.max_drops) == (74, "plateau", 3)
     assert [spec.augment.scale for spec in (first, second, third)] == [(256, 256), (384, 384), (256, 512)]
     assert second.optim.lr == third.optim.lr == 1e-3
@@ -37,8 +57,9 @@ def test_the_recipes_are_the_papers():
 @pytest.mark.parametrize("name", recipe_names())
 def test_the_small_preset_keeps_proportions(name):
     full, small = shipped_recipe(name).spec, with_settings(recipe=name, preset="small")
-    assert (small.model.width, small.model.crop, small.optim.batch_size) == (0.25, 64, 64)
-    assert small.augment.scale == tuple({256: 73, 384: 110, 512: 146}[side] for side in full.augment.scale)
+    crop = {"overfeat-fast": 103, "overfeat-accurate": 113}.get(name, 64)
+    assert (small.model.width, small.model.crop, small.optim.batch_size) == (0.25, crop, 64)
+    assert small.augment.scale == tuple(round(side * crop / full.model.crop) for side in full.augment.scale)
     assert (small.recipe, small.preset, small.optim.lr) == (name, "small", full.optim.lr)
 
 
@@ -87,6 +108,13 @@ def test_the_preset_shrinks_a_file_and_keeps_its_schedule(tmp_path):
     assert spec.augment.scale == (73, 146)
 
 
+def test_a_files_small_section_applies_only_with_the_preset(tmp_path):
+    own = "extends: alexnet\ninit.scheme: he\nsmall:\n  optim: {lr: 0.5}\n"
+    full, small = from_file(tmp_path, own), from_file(tmp_path, own, preset="small")
+    assert (full.optim.lr, small.optim.lr, small.init.scheme) == (0.01, 0.5, "he")
+    assert with_settings(recipe="alexnet", preset="small").init.scheme == "xavier"
+
+
 def test_a_file_extends_its_neighbour(tmp_path):
     (tmp_path / "base.yaml").write_text("extends: vgg-b\npreset: small\nseed: 5\n")
     spec = from_file(tmp_path, "extends: base.yaml\nschedule.epochs: 3")
@@ -131,7 +159,7 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, cause):
         ("augment.scale=100", "below model.crop 224"),
         ("augment.scale=512,256", "smaller side first"),
         ("model.crop=big", "model.crop: "),
-        ("init.scheme=glorot", "'xavier', 'he' or 'normal'"),
+        ("init.scheme=glorot", "'xavier', 'he', 'normal'"),
     ],
 )
 def test_a_bad_setting_is_refused_by_name(assignment, cause):

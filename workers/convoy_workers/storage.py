@@ -38,6 +38,11 @@ class Location(ABC):
     @abstractmethod
     def __truediv__(self, name: str) -> Self: ...
 
+    @property
+    def parent(self) -> Self:
+        base, mark, options = self.uri.partition("?") if "://" in self.uri else (self.uri, "", "")
+        return type(self)(posixpath.dirname(base) + mark + options)
+
     @abstractmethod
     def open(self) -> BinaryIO:
         """A seekable reader. Raises FileNotFoundError."""

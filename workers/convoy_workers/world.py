@@ -39,12 +39,12 @@ class World:
     def decode_threads(self) -> int:
         return max(1, self.cores - 1) if self.on_gpu else self.cores
 
-    def sum(self, values: Tensor) -> list[float]:
-        """Totals over all ranks. Waits for the device."""
+    def add_up(self, values: Tensor) -> Tensor:
+        """Totals over all ranks."""
         if self.size > 1:
             values = values.clone()
             dist.all_reduce(values)
-        return values.tolist()
+        return values
 
     def as_leader_says(self, *values: int) -> list[int]:
         if self.size == 1:

@@ -29,7 +29,6 @@ def describe_progress(progress: dict[str, Any]) -> str:
 
 
 def describe_run(run: dict[str, Any]) -> str:
-    protocol = run.get("protocol")
     facts = [
         ("run", run["run"]),
         ({"train": "name", "eval": "scored", "pack": "data"}[run["kind"]], run["name"]),
@@ -40,9 +39,11 @@ def describe_run(run: dict[str, Any]) -> str:
             "checkpoint",
             f"step {run['step']:,}, epoch {run['epoch']:.4g}, rate {run['lr']:.3g}" if run.get("lr") else None,
         ),
-        ("top-1 error", percent(run.get("top1_error"))),
-        ("top-5 error", percent(run.get("top5_error"))),
-        ("protocol", protocol and _describe_protocol(protocol, run["images"], run.get("skipped_at_packing"))),
+        ("top-1 error", _describe_error(run, "top1")),
+        ("top-5 error", _describe_error(run, "top5")),
+        ("protocol", _describe_protocol(run) if run.get("protocol") else None),
+        ("reused", f"{run['cached_percent']:.0f}% of the posteriors" if run.get("cached_percent") else None),
+        ("details", f"convoy report {run['run']}" if "cached_percent" in run else None),
         ("weights", run.get("weights")),
         ("classes", len(run["classes"]) if "classes" in run else None),
         *((split, f"{count:,} images") for split, count in run.get("splits", {}).items()),
@@ -54,40 +55,18 @@ def describe_run(run: dict[str, Any]) -> str:
     return table(None, [fact for fact in facts if fact[1] is not None])
 
 
-def _describe_protocol(protocol: dict[str, Any], images: int, skipped: int | None) -> str:
-    scales = ",".join(map(str, protocol["scales"]))
-    short = f" ({skipped:,} damaged ones were left out when packing)" if skipped else ""
-    return f"{protocol['method']} at Q={scales} on {images:,} {protocol['split']} images{short}"
+def _describe_error(run: dict[str, Any], top: str) -> str | None:
+    if not (interval := run.get(f"{top}_interval")):
+        return None
+    return f"{percent(run[f'{top}_error'])} (95% interval {interval[0]:.2f} to {interval[1]:.2f})"
 
 
-def describe_comparison(rows: list[dict[str, Any]]) -> str:
-    header = ("run", "S", "protocol", "top-1", "top-5", "paper's row", "top-1", "top-5", "difference")
-    lines = [table(header, map(_comparison_cells, rows))]
-    for row in rows:
-        if row["comparable"]:
-            lines += [
-                f"\n{row['run']} departs from the paper:",
-                *(f"  - {line}" for line in row["departures"]),
-            ]
-        else:
-            lines += [
-                f"\n{row['run']} is not comparable with the paper:",
-                *(f"  - {line}" for line in row["reasons"]),
-            ]
-    return "\n".join(lines)
-
-
-def _comparison_cells(row: dict[str, Any]) -> list[object]:
-    ours = [
-        row["run"],
-        row["train_scale"],
-        row["protocol"],
-        percent(row["top1_error"]),
-        percent(row["top5_error"]),
-    ]
-    theirs: list[object] = [None] * 3
-    if paper := row["paper"]:
-        source = f"table {paper['table']}, S={paper['train_scale']}, {paper['protocol']}"
-        theirs = [source, f"{paper['top1_error']}%", f"{paper['top5_error']}%"]
-    gap = f"{row['top1_difference']:+.2f} / {row['top5_difference']:+.2f}" if row["comparable"] else "not comparable"
-    return [*ours, *theirs, gap]
+def _describe_protocol(run: dict[str, Any]) -> str:
+    protocol = run["protocol"]
+    crops = f" ({protocol['crops']} crops)" if protocol["crops"] > 1 else ""
+    text = f"{protocol['label']}{crops} on {run['images']:,} {protocol['split']} images"
+    if run.get("blacklisted"):
+        text += f", without {run['blacklisted']:,} blacklisted ones"
+    if run.get("skipped_at_packing"):
+        text += f" ({run['skipped_at_packing']:,} damaged ones were left out when packing)"
+    return text

@@ -1,6 +1,7 @@
 import typer
 
-from convoy_platform.cli.output import Json, emit, table
+from convoy_platform.cli.output import Json, emit, note, table
+from convoy_workers.errors import ConvoyError
 
 app = typer.Typer()
 
@@ -8,12 +9,26 @@ app = typer.Typer()
 @app.command()
 def models(as_json: Json = False) -> None:
     """List the nets, with their sizes at 1,000 classes."""
-    from convoy_workers.models.catalog import BUILDERS, count_parameters, outline
+    from convoy_platform.recipes.library import shipped_recipe
+    from convoy_workers.models.catalog import BUILDERS, count_parameters, outline, own_nets
     from convoy_workers.models.config import ModelConfig
 
-    sizes = {name: count_parameters(outline(ModelConfig(name=name), 1000)) for name in BUILDERS}
-    text = table(("model", "parameters"), [(name, f"{size:,}") for name, size in sizes.items()])
-    emit({"models": {name: {"parameters": size} for name, size in sizes.items()}}, as_json, text)
+    found = {}
+    for name in (*BUILDERS, *own_nets()):
+        config = shipped_recipe(name).spec.model if name in BUILDERS else ModelConfig(name=name)
+        try:
+            net = outline(config, 1000)
+        except ConvoyError as error:
+            note(f"Warning: {error}")
+            continue
+        auxiliary = count_parameters(net.get_submodule("auxiliary")) if name == "googlenet" else 0
+        found[name] = {
+            "crop": config.crop,
+            "parameters": count_parameters(net) - auxiliary,
+            "auxiliary_parameters": auxiliary,
+        }
+    cells = [(name, *(f"{size:,}" if size else None for size in sizes.values())) for name, sizes in found.items()]
+    emit({"models": found}, as_json, table(("model", "crop", "parameters", "in auxiliary heads"), cells))
 
 
 @app.command()

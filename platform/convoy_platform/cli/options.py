@@ -3,6 +3,18 @@ from typing import Annotated, Any
 import typer
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run id.")]
+RunIds = Annotated[list[str], typer.Argument(metavar="RUN...", help="Run ids.")]
+MODEL_HELP = "A run id, RUN@best, RUN@STEP, a weights file, hf:REPO or torchvision:NAME"
+Models = Annotated[list[str], typer.Argument(metavar="MODEL...", help=f"{MODEL_HELP}. Several are averaged.")]
+Protocol = Annotated[
+    str,
+    typer.Option(
+        help="center, ten-crop, dense, dense-softmax, multi-crop, 144-crop, coarse-stride or fine-stride; "
+        "several joined by +; or paper."
+    ),
+]
+Scales = Annotated[str | None, typer.Option(metavar="Q,...", help="Short sides. Default: from the training scale.")]
+Precision = Annotated[str, typer.Option(help="auto, bf16 or fp32.")]
 Workers = Annotated[int | None, typer.Option(help="Processes to compute with, one to a GPU. Default: 1.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Return at once and leave the job running.")]
 Assignments = Annotated[

@@ -9,6 +9,8 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+from convoy_platform.tables import Table
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -38,8 +40,7 @@ def refuse(message: str, as_json: bool, exit_code: int) -> NoReturn:
 def table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> str:
     """Never cut or wrapped, so that ids can be copied and lines searched."""
     lines = [["-" if cell is None else str(cell) for cell in row] for row in ([header, *rows] if header else rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return Table(lines[0], lines[1:]).render("text")
 
 
 def percent(value: float | None) -> str | None:

@@ -3,13 +3,11 @@ from typing import Annotated
 
 import typer
 
-from convoy_platform.cli.options import RunId
+from convoy_platform.cli.options import RunId, RunIds
 from convoy_platform.cli.output import Json, emit, note, percent, table
 from convoy_workers.errors import ConvoyError
 
 app = typer.Typer()
-
-RunIds = Annotated[list[str], typer.Argument(metavar="RUN...", help="Run ids.")]
 
 
 @app.command()
@@ -88,16 +86,6 @@ def delete(
         raise ConvoyError(f"This would delete {last_seen['folder']} for good. Add --yes to go ahead.")
     Run(run_id).delete()
     emit(last_seen | {"deleted": True, "weights": None}, as_json, f"Deleted {run_id}.")
-
-
-@app.command()
-def compare(run_ids: RunIds, as_json: Json = False) -> None:
-    """Set runs beside the paper's rows, or say why they are not comparable."""
-    from convoy_platform.cli.describe import describe_comparison
-    from convoy_platform.papers import comparison
-
-    rows = comparison.compare(run_ids)
-    emit({"rows": rows}, as_json, describe_comparison(rows))
 
 
 @app.command()

@@ -17,10 +17,10 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Pack, train VGG-A, warm start VGG-D, score and compare, all in miniature."""
-    from convoy_platform.cli.describe import describe_comparison
     from convoy_platform.cli.following import end_unless_finished, follow
     from convoy_platform.demo import run_demo
     from convoy_platform.papers.comparison import compare
+    from convoy_platform.papers.tables import comparison_table
     from convoy_platform.runs import lifecycle, registry
     from convoy_platform.runs.summary import summarize
 
@@ -33,7 +33,7 @@ def demo(
     trained = run_demo(carry_out)
     rows = compare(trained)
     runs = [summarize(registry.current(run_id)) for run_id in trained]
-    emit({"runs": runs, "rows": rows}, as_json, describe_comparison(rows))
+    emit({"runs": runs, "rows": rows}, as_json, comparison_table(rows, "text").render("text"))
 
 
 @app.command()
@@ -71,29 +71,3 @@ def resume(
 
     lifecycle.resume(run_id, read_assignments(assignments or []) | given(workers=workers), detach)
     attend(run_id, as_json, detach)
-
-
-@app.command("eval")
-def evaluate(
-    models: Annotated[
-        list[str],
-        typer.Argument(metavar="MODEL...", help="A run id, RUN@best, RUN@STEP or weights file; several are averaged."),
-    ],
-    data: Annotated[str, typer.Option(metavar="DEST", help="A packed data set.")],
-    split: str = "val",
-    protocol: Annotated[str, typer.Option(help="center or dense.")] = "center",
-    scales: Annotated[
-        str | None, typer.Option(metavar="Q,...", help="Short sides. Default: from the training scale.")
-    ] = None,
-    precision: Annotated[str, typer.Option(help="auto, bf16 or fp32.")] = "auto",
-    workers: Workers = None,
-    detach: Detach = False,
-    as_json: Json = False,
-) -> None:
-    """Score a model on a split, each image exactly once."""
-    from convoy_platform.cli.following import attend
-    from convoy_platform.runs.lifecycle import submit
-    from convoy_platform.specs import EvalSpec, parse_options
-
-    options = given(split=split, protocol=protocol, scales=scales, precision=precision, workers=workers)
-    attend(submit(parse_options(EvalSpec, {"models": models, "data": data, **options}), detach), as_json, detach)

@@ -1,32 +1,81 @@
-"""The figures that the papers print, from results.csv."""
+"""The ILSVRC-2012 classification errors that the papers print, from results.csv."""
 
 import csv
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-# ILSVRC-2012 classification. The digest is of its 1,000 sorted wnids, one to a line.
+from convoy_workers.evaluation.protocols import Protocol
+
+# The digest is of the 1,000 sorted wnids, one to a line.
 ILSVRC_CLASSES_SHA256 = "385e0240499426c022b773be1ae4da780f057b89c9694c7f47199f62746b6edd"
 ILSVRC_IMAGES = {"train": 1_281_167, "val": 50_000}
+
+PAPERS = {
+    "vgg": "Simonyan and Zisserman",
+    "googlenet": "Szegedy et al.",
+    "zfnet": "Zeiler and Fergus",
+    "overfeat": "Sermanet et al.",
+    "alexnet": "Krizhevsky et al.",
+}
+METHODS = {
+    "single_crop": "center",
+    "10_view": "ten-crop",
+    "10_view_assumed": "ten-crop",
+    "dense": "dense",
+    "150_crop": "multi-crop",
+    "150_crop+dense": "dense+multi-crop",
+    "144_crop": "144-crop",
+    "dense_coarse": "coarse-stride",
+    "dense_fine": "fine-stride",
+}
+# For rows that print no scales. OverFeat spells its "4 scales" out in one row only.
+UNSTATED_SCALES = {"center": "256", "ten-crop": "256", "fine-stride": "245,281,389,461"}
+# The ensembles whose nets are not an equal number of each model at one training scale.
+UNEVEN_ENSEMBLES = {
+    "vgg-c+vgg-d+vgg-e": (
+        *((model, scale) for model in ("vgg-c", "vgg-d", "vgg-e") for scale in ("256", "384")),
+        ("vgg-d", "256-512"),
+    ),
+    "zfnet+zfnet-wide": (*[("zfnet", "256")] * 5, ("zfnet-wide", "256")),
+}
 
 
 @dataclass(frozen=True)
 class PublishedRow:
-    """One net's own result on the ILSVRC-2012 validation images."""
-
     paper: str
     table: str
     model: str
+    """Several are joined by `+`."""
+    setting: str
     train_scale: str
-    """`256`, or `256-512` for jitter."""
+    """`256`, `256-512` for jitter, or `mixed`. Empty fields are not stated."""
     method: str
     test_scales: str
-    top1_error: float
-    top5_error: float
+    """`mixed` stands for each net's own three scales."""
+    nets: int | None
+    split: str
+    top1_error: float | None
+    top5_error: float | None
+
+    @property
+    def is_quoted(self) -> bool:
+        """Another team's figure, as this paper prints it."""
+        return self.setting.startswith("quoted")
+
+    @property
+    def members(self) -> list[tuple[str, str]]:
+        """Each net's model and training scale, sorted."""
+        models = self.model.split("+")
+        even = [(model, self.train_scale) for model in models] * ((self.nets or 0) // len(models))
+        return sorted(UNEVEN_ENSEMBLES.get(self.model, even))
 
     @property
     def protocol(self) -> str:
-        return f"{self.method} at Q={self.test_scales}"
+        nets = f"{self.nets} nets, " if self.nets and self.nets > 1 else ""
+        if self.test_scales in ("", "mixed"):
+            return nets + (f"{self.method} at each net's three scales" if self.method else "protocol not stated")
+        return nets + str(Protocol.of(self.method, self.test_scales))
 
 
 def scale_label(scale: tuple[int, int]) -> str:
@@ -35,23 +84,27 @@ def scale_label(scale: tuple[int, int]) -> str:
 
 @cache
 def published_rows() -> list[PublishedRow]:
-    errors: dict[tuple[str, ...], dict[str, float]] = {}
+    errors: dict[tuple[tuple[str, str], ...], dict[str, float]] = {}
     with (Path(__file__).parent / "results.csv").open(newline="", encoding="utf-8") as file:
         for line in csv.DictReader(file):
-            is_own_single_net = line["n_models"] == "1" and not line["setting"]
-            if is_own_single_net and (line["task"], line["split"]) == ("ilsvrc2012_cls", "val"):
-                model = line["model"].replace("_", "-")
-                key = (
-                    line["paper"],
-                    line["table"],
-                    model,
-                    line["train_scale"],
-                    line["eval_method"],
-                    line["test_scale"],
-                )
-                errors.setdefault(key, {})[line["metric"]] = float(line["value"])
-    return [
-        PublishedRow(*key, found["top1_error"], found["top5_error"])  # type: ignore[call-arg, arg-type]
-        for key, found in errors.items()
-        if {"top1_error", "top5_error"} <= found.keys()
-    ]
+            metric, value = line.pop("metric"), line.pop("value")
+            if line["task"] == "ilsvrc2012_cls":
+                errors.setdefault(tuple(line.items()), {})[metric] = float(value)
+    return [_row(dict(line), found) for line, found in errors.items()]
+
+
+def _row(line: dict[str, str], errors: dict[str, float]) -> PublishedRow:
+    method = METHODS[line["eval_method"]] if line["eval_method"] else ""
+    return PublishedRow(
+        paper=line["paper"],
+        table=line["table"],
+        model=line["model"].replace("_", "-"),
+        setting=line["setting"],
+        train_scale=line["train_scale"],
+        method=method,
+        test_scales=line["test_scale"] or UNSTATED_SCALES.get(method, ""),
+        nets=int(line["n_models"]) if line["n_models"] else None,
+        split=line["split"],
+        top1_error=errors.get("top1_error"),
+        top5_error=errors.get("top5_error"),
+    )

@@ -1,6 +1,6 @@
 """A spec is built in layers: a recipe, the files that extend it, a preset, then single settings."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from convoy_platform.recipes.yaml_files import NULL_WORDS, parse_yaml
@@ -11,13 +11,14 @@ from convoy_workers.errors import ConvoyError
 Layer = Mapping[str, Any]
 """Settings, nested or under dotted keys."""
 
-GROUPS = {key.partition(".")[0] for key in setting_keys(TrainSpec) if "." in key}
+GROUPS = {key.partition(".")[0] for key in setting_keys(TrainSpec) if "." in key} | {"small"}
 
 SMALL_CROP_RATIO = 64 / 224
 SMALL_SCHEDULE = {
     # On a few hundred validation images, noise would decide when the error has stalled.
     "schedule.kind": "fixed",
     "schedule.drop_at": (0.7, 0.9),
+    "schedule.factor": 0.1,
     # The paper's rate is steep for a quarter of its batch.
     "schedule.warmup_epochs": 2,
 }
@@ -49,12 +50,12 @@ def overlay(values: Layer, layer: Layer) -> dict[str, Any]:
     return nested
 
 
-def apply_layer(spec: TrainSpec, layer: Layer, chosen: Collection[str] = ()) -> TrainSpec:
-    """`chosen` holds the keys that the user's own earlier layers set."""
+def apply_layer(spec: TrainSpec, layer: Layer, small: Layer = SMALL_SCHEDULE) -> TrainSpec:
+    """`small` holds what the small preset sets besides the sizes."""
     # A group whose lines are all commented out is empty, and changes nothing.
     settings = {key: value for key, value in flatten(layer).items() if value is not None or key not in GROUPS}
     if settings.get("preset") == "small" and spec.preset is None:
-        spec = _shrink(spec, chosen)
+        spec = _shrink(spec, small)
     elif spec.preset and settings.get("preset", spec.preset) is None:
         raise ConvoyError("A preset cannot be taken off again. Extend the full-size recipe instead.")
     if "model.crop" in settings and "augment.scale" not in settings:
@@ -64,12 +65,11 @@ def apply_layer(spec: TrainSpec, layer: Layer, chosen: Collection[str] = ()) -> 
     return parse(TrainSpec, overlay(spec.model_dump(), settings))
 
 
-def _shrink(spec: TrainSpec, chosen: Collection[str]) -> TrainSpec:
+def _shrink(spec: TrainSpec, small: Layer) -> TrainSpec:
     sizes = {
         "model.width": spec.model.width / 4,
         "model.crop": round(spec.model.crop * SMALL_CROP_RATIO),
         "optim.batch_size": min(spec.optim.batch_size, 64),
         "schedule.epochs": min(spec.schedule.epochs, 60),
     }
-    schedule = {key: value for key, value in SMALL_SCHEDULE.items() if key not in chosen}
-    return apply_layer(spec, sizes | schedule).model_copy(update={"preset": "small"})
+    return apply_layer(spec, {**sizes, **small}).model_copy(update={"preset": "small"})

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from convoy_platform.recipes.layers import Layer, apply_layer
+from convoy_platform.recipes.layers import SMALL_SCHEDULE, Layer, apply_layer
 from convoy_platform.recipes.yaml_files import read_settings_file
 from convoy_platform.specs import TrainSpec, flatten, parse
 from convoy_workers.errors import ConvoyError
@@ -19,7 +20,9 @@ class About(Settings):
     summary: str
     paper: str
     table: str
-    """With the model and its training scale, this picks the published row that the recipe should reach."""
+    protocol: str = "dense"
+    scales: tuple[int, ...] | None = None
+    """With the model and its training scale, these four pick the published row that the recipe should reach."""
     starts_from: str | None = None
     """The recipe whose result the paper starts this one from."""
     fine_tunes: bool = False
@@ -34,10 +37,12 @@ class Recipe:
     spec: TrainSpec
 
 
+@cache
 def recipe_names() -> list[str]:
     return sorted(file.stem for file in SHIPPED.glob("*.yaml"))
 
 
+@cache
 def shipped_recipe(name: str) -> Recipe:
     if name not in recipe_names():
         raise ConvoyError(_unknown(name))
@@ -53,12 +58,15 @@ def build_spec(recipe_or_file: str, layers: Sequence[Layer]) -> TrainSpec:
         {key: value for key, value in values.items() if key not in ("about", "extends")}
         for values in _lineage(_find(recipe_or_file, Path.cwd()))
     ]
-    chosen: set[str] = set()
+    small = dict(SMALL_SCHEDULE)
     spec = parse(TrainSpec, {"data": "", "model": {"name": ""}})
     for layer in (*files, *layers):
-        spec = apply_layer(spec, layer, chosen)
-        if "recipe" not in layer:
-            chosen.update(flatten(layer))
+        settings = flatten(layer)
+        for_small = {key.removeprefix("small."): settings.pop(key) for key in [*settings] if key.startswith("small.")}
+        spec = apply_layer(spec, settings, small | for_small)
+        # What a user chose stands, unless it is a size. A recipe's full-size choices do not.
+        chosen = settings.keys() - {"model.crop", "model.width"} if "recipe" not in layer else set()
+        small = {key: value for key, value in small.items() if key not in chosen} | for_small
     if not spec.model.name:
         raise ConvoyError(f"{recipe_or_file} needs `extends: RECIPE` or a model.name.")
     if not spec.data:

@@ -1,5 +1,6 @@
 """Submitting, stopping, resuming and deleting runs. Every interface ends up here."""
 
+import json
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -11,17 +12,18 @@ from convoy_platform import environment
 from convoy_platform.cluster.launch import driver_log, launch_driver
 from convoy_platform.recipes.layers import Layer, overlay
 from convoy_platform.runs import registry
-from convoy_platform.runs.preflight import check_job, check_resume
+from convoy_platform.runs.preflight.jobs import check_job, check_resume
 from convoy_platform.runs.records import (
     AttemptRecord,
     RunRecord,
+    posterior_cache,
     read_spec,
     recorded_attempts,
     run_folder,
 )
 from convoy_platform.runs.states import ACTIVE, Status
 from convoy_platform.runs.table import Row, run_table
-from convoy_platform.specs import ClusterJob, JobSpec, TrainSpec, parse
+from convoy_platform.specs import ClusterJob, EvalSpec, JobSpec, TrainSpec, parse
 from convoy_platform.tracking import mlflow_record
 from convoy_workers.errors import ConvoyError
 from convoy_workers.run_folder import Outcome, RunFolder
@@ -34,6 +36,8 @@ def submit(spec: JobSpec, detach: bool = True) -> str:
     """Check a job, queue it and return its run id. Unless detached, the run stops when this process ends."""
     checked = check_job(spec)
     spec, inputs = checked.spec, checked.inputs
+    if isinstance(spec, EvalSpec):
+        posterior_cache().trim(environment.cache_bytes())
     run_id = f"{spec.model.name if isinstance(spec, TrainSpec) else spec.kind}-{secrets.token_hex(4)}"
     run, table = run_folder(run_id), run_table()
     record = RunRecord(
@@ -42,6 +46,8 @@ def submit(spec: JobSpec, detach: bool = True) -> str:
     try:
         for position, model in enumerate(inputs):
             model.file.copy_to(run.input_weights(position))
+        if checked.blacklisted_rows:
+            run.blacklisted_rows.write(json.dumps(checked.blacklisted_rows))
         _write_attempt(run, 1, spec, checked.notices)
     except OSError as error:
         with suppress(OSError):

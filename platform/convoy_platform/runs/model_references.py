@@ -1,10 +1,12 @@
 """MODEL, as users type it: a run id, RUN@best, RUN@STEP or a weights file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from convoy_platform.runs import registry
-from convoy_platform.runs.records import RUN_ID, InputModel, run_folder
+from convoy_platform.runs.records import RUN_ID, InputModel, read_spec, run_folder
 from convoy_platform.runs.states import ACTIVE
+from convoy_workers.data.packing.naming import some_of
 from convoy_workers.errors import ConvoyError
 from convoy_workers.models.config import ModelCard
 from convoy_workers.storage import Location, locate
@@ -33,8 +35,20 @@ def resolve_model(reference: str, must_have_ended: bool = False) -> ResolvedMode
     elif not (file := locate(reference)).exists():
         raise ConvoyError(f"'{reference}' is neither a run nor a weights file. `convoy runs` lists the runs.")
     card = read_card(file)
-    record = InputModel(run=run, step=step, model=card.model, train_scale=card.train_scale)
+    recipe = getattr(read_spec(run_folder(run).attempt(1)), "recipe", None) if run else None
+    record = InputModel(run=run, step=step, model=card.model, train_scale=card.train_scale, recipe=recipe)
     return ResolvedModel(f"{run}@{step}" if run else str(file), file, card, record)
+
+
+def resolve_ensemble(references: Sequence[str]) -> list[ResolvedModel]:
+    first, *others = models = [resolve_model(reference) for reference in references]
+    for other in others:
+        if other.card.classes != first.card.classes:
+            raise ConvoyError(
+                f"The nets of an ensemble need the same classes in the same order. {first.reference} has "
+                f"{some_of(first.card.classes)}, and {other.reference} has {some_of(other.card.classes)}."
+            )
+    return models
 
 
 def _choose(run_id: str, choice: str) -> Checkpoint:

@@ -15,8 +15,10 @@ from convoy_platform import environment
 from convoy_platform.specs import JobSpec
 from convoy_workers.data.manifest import Dataset
 from convoy_workers.errors import ConvoyError
+from convoy_workers.evaluation.cache_folder import CacheFolder
 from convoy_workers.models.config import ModelConfig
 from convoy_workers.run_folder import AttemptFolder, RunFolder
+from convoy_workers.storage import Location
 
 RUN_ID = re.compile(r"[a-z][a-z0-9-]{0,60}-[0-9a-f]{8}")
 
@@ -49,6 +51,7 @@ class InputModel(BaseModel):
     step: int | None
     model: ModelConfig
     train_scale: tuple[int, int]
+    recipe: str | None = None
 
 
 class RunRecord(BaseModel):
@@ -70,6 +73,10 @@ def run_folder(run_id: str) -> RunFolder:
     if not RUN_ID.fullmatch(run_id):
         raise no_such_run(run_id)
     return RunFolder(environment.runs_location() / run_id)
+
+
+def posterior_cache(runs: Location | None = None) -> CacheFolder:
+    return CacheFolder((runs or environment.runs_location()).parent / "posteriors")
 
 
 def no_such_run(run_id: str) -> ConvoyError:

@@ -7,7 +7,9 @@ from convoy_platform.runs.records import read_spec, recorded_attempts, run_folde
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row
 from convoy_platform.specs import EvalSpec, JobSpec, TrainSpec
-from convoy_workers.evaluation.protocols import default_protocol
+from convoy_workers.errors import ConvoyError
+from convoy_workers.evaluation.protocols import summarize_protocols
+from convoy_workers.evaluation.report import Report
 from convoy_workers.progress import read_progress
 from convoy_workers.run_folder import Outcome, RunFolder, read_record
 from convoy_workers.training.checkpoints import best_checkpoint, list_checkpoints
@@ -45,8 +47,7 @@ def _training_figures(run: RunFolder, spec: TrainSpec) -> dict[str, Any]:
     checkpoints = list_checkpoints(run)
     last, best = checkpoints[-1] if checkpoints else None, best_checkpoint(checkpoints)
     validation = last.record.validation if last else None
-    scored_by = default_protocol("center", spec.augment.scale)
-    protocol = {"method": scored_by.method, "scales": list(scored_by.scales), "data": spec.data, "split": "val"}
+    protocol = summarize_protocols([spec.validation_protocol]) | {"data": spec.data, "split": "val"}
     return {
         "model": spec.model.name,
         "step": last.step if last else 0,
@@ -54,12 +55,21 @@ def _training_figures(run: RunFolder, spec: TrainSpec) -> dict[str, Any]:
         "lr": last.record.lr if last else None,
         "top1_error": validation.top1_error if validation else None,
         "top5_error": validation.top5_error if validation else None,
+        **(validation.intervals() if validation else {"top1_interval": None, "top5_interval": None}),
         "images": validation.images if validation else None,
         "protocol": protocol if validation else None,
         "weights": str(last.weights) if last else None,
         "checkpoints": [checkpoint.step for checkpoint in checkpoints],
         "best_step": best.step if best else None,
     }
+
+
+def read_report(row: Row) -> Report:
+    report = read_record(run_folder(row.id).attempt(row.attempt).report, Report)
+    if report is None:
+        mend = f" `convoy eval {row.id} --data DEST` makes one." if row.kind == "train" else ""
+        raise ConvoyError(f"{row.id} is not a finished evaluation.{mend}")
+    return report
 
 
 class LogReader:

@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from convoy_platform.runs.records import check_data_unchanged, installed_versions, read_spec
+from convoy_platform.runs.records import check_data_unchanged, installed_versions, posterior_cache, read_spec
 from convoy_platform.specs import PackSpec, TrainSpec
 from convoy_workers.data.manifest import open_dataset
 from convoy_workers.errors import ConvoyError
@@ -29,7 +29,10 @@ def compute_on_rank(attempt: AttemptFolder, world: "World") -> Outcome:
     check_data_unchanged(attempt.run, open_dataset(spec.data))  # it may have been packed anew while the run waited
     if world.is_leader:
         attempt.versions.write(json.dumps(installed_versions() | {"device": world.device_name}, indent=1))
-    return train(spec, attempt, world) if isinstance(spec, TrainSpec) else evaluate(spec, attempt, world)
+    if isinstance(spec, TrainSpec):
+        return train(spec, attempt, world)
+    # Found from the run, because a worker need not have the environment that names the storage.
+    return evaluate(spec, attempt, world, posterior_cache(attempt.run.location.parent))
 
 
 def pack_data(spec: PackSpec, attempt: AttemptFolder) -> Outcome:

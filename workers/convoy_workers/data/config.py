@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
@@ -16,7 +16,17 @@ def _as_range(value: Any) -> Any:
 class AugmentConfig(Settings):
     scale: Annotated[tuple[Side, Side], BeforeValidator(_as_range)] = (256, 256)
     """The short side S that an image is resized to before the crop: one number, or a range to draw from."""
+    region: Literal["anywhere", "central-square", "area"] = "anywhere"
+    """Where the crop is taken. With `area`, its size and shape are drawn instead, and `scale` serves tests only."""
+    min_area: float = Field(0.08, gt=0, le=1)
+    """For `area`: the smallest share of the image."""
+    max_aspect: float = Field(4 / 3, ge=1, le=4)
+    """For `area`: the most that one side may exceed the other by, as a factor."""
+    random_filter: bool = False
+    """Resize by the bilinear, area, nearest or cubic filter, at equal odds."""
     flip: bool = True
+    photometric: float = Field(0, ge=0, le=1)
+    """Brightness, colour and contrast are each scaled by 1 plus or minus up to this, in random order."""
     color_shift: float = Field(0.1, ge=0, le=1)
     """Size of the PCA colour shift, as a share of the data set's colour deviation."""
 

@@ -28,10 +28,11 @@ class Batch:
     rows: np.ndarray
     """The samples' rows in the split's index, or EMPTY."""
     crops: Tensor
-    """uint8 [images, side, side, 3]. Flips and colour shifts are left for the device."""
+    """uint8 [images, side, side, 3]. Flips and colour changes are left for the device."""
     labels: Tensor
     flips: Tensor
     color_shifts: Tensor
+    distortions: Tensor
 
 
 @dataclass(frozen=True)
@@ -89,11 +90,8 @@ class TrainLoader:
         entries = self.split.index[planned.global_rows]
         random = np.random.default_rng([self.seed, *divmod(planned.step, self.steps_per_epoch), 1])
         draws = self.augmentation.draw(entries["height"], entries["width"], random)
-        rows, entries, regions = (
-            planned.global_rows[self.lanes],
-            entries[self.lanes],
-            draws.regions[self.lanes],
-        )
+        rows, entries = planned.global_rows[self.lanes], entries[self.lanes]
+        regions, filters = draws.regions[self.lanes].tolist(), draws.filters[self.lanes].tolist()
 
         side = self.augmentation.crop
         crops = torch.empty((len(rows), side, side, 3), dtype=torch.uint8, pin_memory=self.pin_memory)
@@ -107,23 +105,14 @@ class TrainLoader:
                     continue
                 encoded, (height, width) = block.result().pop(int(rows[place])), sizes[place]
                 try:
-                    pixels[place] = self.augmentation.cut(encoded, height, width, Region(*regions[place].tolist()))
+                    pixels[place] = self.augmentation.cut(
+                        encoded, height, width, Region(*regions[place]), filters[place]
+                    )
                 except (OSError, ValueError) as error:
                     raise undecodable(self.split, rows[place], error) from error
 
         labels = np.where(rows == EMPTY, NO_LABEL, entries["label"]).astype(np.int64)
-        extras = [torch.from_numpy(part) for part in (labels, draws.flips[self.lanes], draws.color_shifts[self.lanes])]
+        drawn = (part[self.lanes] for part in (draws.flips, draws.color_shifts, draws.distortions))
+        extras = [torch.from_numpy(part) for part in (labels, *drawn)]
         batch = Batch(rows, crops, *(part.pin_memory() if self.pin_memory else part for part in extras))
         return batch, [decoders.submit(decode_from, first) for first in range(0, len(rows), IMAGES_PER_TASK)]
-
-
-def mirror(crops: Tensor, flips: Tensor) -> Tensor:
-    # uint8 wraps around, so this is exact, and on a CPU it is several times as fast as torch.where.
-    return crops.flip(2).sub_(crops).mul_(flips.view(-1, 1, 1, 1).byte()).add_(crops)
-
-
-def center(crops: Tensor, offsets: Tensor) -> Tensor:
-    """uint8 [images, rows, columns, 3] less RGB offsets, as the channels-last floats that nets take."""
-    # Row by row: an innermost size of 3 would keep a CPU from using its vector units.
-    rows = crops.flatten(2).float() - offsets.view(-1, 1, 3).repeat(1, 1, crops.shape[2])
-    return rows.view(crops.shape).permute(0, 3, 1, 2)

@@ -1,31 +1,50 @@
 """An evaluation as a job: score the run's own copies of the weights, and say what was scored."""
 
+import json
 import math
 from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import torch
 
-from convoy_workers.data.manifest import open_dataset
+from convoy_workers.data.manifest import Dataset, PackedSplit, open_dataset
 from convoy_workers.errors import ConvoyError
+from convoy_workers.evaluation.cache import CachedPosteriors
+from convoy_workers.evaluation.cache_folder import CacheFolder
 from convoy_workers.evaluation.config import EvalConfig
-from convoy_workers.evaluation.protocols import Protocol
+from convoy_workers.evaluation.posteriors import Member, tasks_of
+from convoy_workers.evaluation.protocols import summarize_protocols
+from convoy_workers.evaluation.report import make_report
 from convoy_workers.evaluation.scoring import score_split
+from convoy_workers.evaluation.views import RESIZE
 from convoy_workers.journal import JournalWriter
+from convoy_workers.models.config import ModelCard
 from convoy_workers.models.weights import load_net
 from convoy_workers.progress import Monitor
 from convoy_workers.run_folder import AttemptFolder, Outcome
 from convoy_workers.world import World
 
 
-def evaluate(config: EvalConfig, attempt: AttemptFolder, world: World) -> Outcome:
-    assert config.scales is not None, "submit fills in the scales"
-    protocol = Protocol(method=config.protocol, scales=config.scales)
-    dataset = open_dataset(config.data)
-    split = dataset.open_split(config.split)
-    members = [load_net(attempt.run.input_weights(position)) for position in range(len(config.models))]
-    for net, _ in members:
-        net.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+def evaluate(config: EvalConfig, attempt: AttemptFolder, world: World, cache_folder: CacheFolder) -> Outcome:
+    assert config.per_model is not None, "submit fills it in"
+    files = [attempt.run.input_weights(position) for position in range(len(config.models))]
+    members = [Member(*load_net(file), protocol) for file, protocol in zip(files, config.per_model, strict=True)]
+    for member in members:
+        member.net.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     torch.backends.cudnn.benchmark = False  # dense inputs come in too many shapes to tune for each
+
+    dataset, card = open_dataset(config.data), members[0].card
+    split = _with_labels_of(card, dataset, config.split)
+    precision = "bf16" if world.uses_bf16(config.precision) else "fp32"
+    cache = None
+    if config.cache:
+        digests = {member: file.sha256() for member, file in zip(members, files, strict=True)}
+        shards = [shard.sha256 for shard in dataset.describe_split(config.split).shards]
+        cache = CachedPosteriors(cache_folder, digests, [precision, world.device.type, *shards])
+        if world.is_leader:
+            cache.mark_used(len(split))
 
     monitor = Monitor(attempt)
     with monitor if world.is_leader else nullcontext():
@@ -33,26 +52,49 @@ def evaluate(config: EvalConfig, attempt: AttemptFolder, world: World) -> Outcom
         def on_progress(images_on_this_rank: int) -> None:
             monitor.report_or_interrupt("scoring", min(images_on_this_rank * world.size, len(split)), len(split))
 
-        tally = score_split(members, split, protocol, world, config.precision, on_progress)
+        verdicts = score_split(members, split, world, config.precision, cache, on_progress)
+    computed = world.add_up(torch.tensor(cache.stored if cache else 0, device=world.device)).item()
+    if config.blacklist:
+        verdicts = verdicts.without(json.loads(attempt.run.blacklisted_rows.read()))
+    tally = verdicts.tally()
     if not math.isfinite(tally.loss):
         raise ConvoyError("The scores are not finite: these weights have diverged.")
 
     if world.is_leader:
+        attempt.report.write(make_report(verdicts, card, dataset.sample_names(config.split)).model_dump_json())
         journal = JournalWriter(attempt, 0)
-        journal.add(0, tally.as_metrics(""))
+        ends = {
+            f"{name}_{end}": value
+            for name, both in tally.intervals().items()
+            for end, value in zip(("low", "high"), both, strict=True)
+        }
+        journal.add(0, tally.as_metrics("") | ends)
         write_segment = journal.cut()
         write_segment()
-    result = {
+    result: dict[str, Any] = {
         **tally.as_metrics(""),
+        **tally.intervals(),
         **tally.model_dump(exclude={"loss_sum"}),
+        "blacklisted": len(split) - tally.images,
         "skipped_at_packing": sum(image.split == config.split for image in dataset.manifest.skipped),
-        "protocol": protocol.model_dump(mode="json")
+        "cached_percent": 100 * (1 - computed / (len(split) * len(tasks_of(members)))) if cache else 0,
+        "protocol": summarize_protocols(config.per_model)
         | {
             "data": config.data,
             "split": config.split,
             "models": list(config.models),
-            "crop": members[0][1].model.crop,
-            "precision": "bf16" if world.uses_bf16(config.precision) else "fp32",
+            "blacklist": config.blacklist,
+            "resize": RESIZE,
+            "precision": precision,
         },
     }
     return Outcome(status="finished", result=result)
+
+
+def _with_labels_of(card: ModelCard, dataset: Dataset, name: str) -> PackedSplit:
+    """The data set may have only some of the net's classes, or have them in another order."""
+    label_of = {name: label for label, name in enumerate(card.classes)}
+    split = dataset.open_split(name)
+    index = split.index.copy()
+    index["label"] = np.array([label_of.get(name, -1) for name in dataset.manifest.classes])[index["label"]]
+    return replace(split, index=index)

@@ -1,6 +1,20 @@
-from pydantic import BaseModel, Field
+from typing import Annotated, Any, Literal
 
-from convoy_workers.settings import Settings
+from pydantic import BaseModel, BeforeValidator, Field
+
+from convoy_workers.settings import CommaSeparated, Settings, as_list
+
+
+def _for_each_channel(value: Any) -> Any:
+    values = as_list(value)
+    return values * 3 if len(values) == 1 else values
+
+
+Level = Annotated[float, Field(ge=0, le=255)]
+Deviation = Annotated[float, Field(gt=0, le=255)]
+PixelMean = Annotated[tuple[Level, Level, Level], BeforeValidator(_for_each_channel)]
+PixelStd = Annotated[tuple[Deviation, Deviation, Deviation], BeforeValidator(_for_each_channel)]
+LayerNames = Annotated[tuple[str, ...], CommaSeparated]
 
 
 class ModelConfig(Settings):
@@ -15,12 +29,33 @@ class ModelConfig(Settings):
     dropout: float = Field(0.5, ge=0, lt=1)
 
 
+class InitConfig(Settings):
+    scheme: Literal["xavier", "he", "normal", "own"] = "xavier"
+    """How layers that are not copied start. `normal` is N(0, 0.01); `own` leaves your own net as it was built."""
+    bias: float = 0
+    """The first value of the hidden layers' biases."""
+    bias_layers: LayerNames = ()
+    """If given, only these layers get `bias`, and the rest zero."""
+    warm_start: str | None = None
+    """A MODEL to copy layers from."""
+    keep_fresh: LayerNames = ()
+    """Layers that the warm start leaves random, such as fc8 for other classes."""
+
+
+class PixelConfig(Settings):
+    mean: PixelMean | None = None
+    """Subtracted from 0-255 RGB pixels. By default the warm start's, or else the data set's."""
+    std: PixelStd | None = None
+    """Divides what remains. By default the warm start's, or else 1."""
+
+
 class ModelCard(BaseModel):
     """All that is needed to rebuild a net from its weights and to feed it as it was fed in training."""
 
     model: ModelConfig
     classes: list[str]
     class_names: list[str]
-    pixel_mean: tuple[float, float, float]
-    """Subtracted from 0-255 RGB pixels. Nothing is divided."""
+    pixel_mean: PixelMean
+    pixel_std: PixelStd = (1, 1, 1)
+    """The net takes (0-255 RGB pixels - pixel_mean) / pixel_std."""
     train_scale: tuple[int, int]

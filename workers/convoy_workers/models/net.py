@@ -1,13 +1,15 @@
-from collections.abc import Iterator
-
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-WeightLayer = nn.Conv2d | nn.Linear
+from convoy_workers.models.geometry import Geometry, Slide
 
 
 class Net(nn.Module):
-    """Convolutions, then fully connected layers that read a `window` x `window` patch of their last map."""
+    """Convolutions, then fully connected layers that read a `window` x `window` patch of their last map.
+
+    The layer that gives the class scores is called fc8 in every net, whatever comes before it.
+    """
 
     def __init__(self, features: nn.Sequential, hidden: nn.Sequential, fc8: nn.Linear, window: int) -> None:
         super().__init__()
@@ -15,22 +17,49 @@ class Net(nn.Module):
         self.hidden = hidden
         self.fc8 = fc8
         self.window = window
+        self.geometry = Geometry.of([*features, Slide(window)])
+        """Of the score map."""
+
+    @property
+    def depth(self) -> int:
+        return len(weight_layers(self))
+
+    @property
+    def shifts(self) -> int:
+        """The offsets along each axis that the last pool skips, and that fine stride fills in."""
+        last = self.features[-1]
+        return Slide.of(last).stride if isinstance(last, nn.MaxPool2d) else 1
 
     def forward(self, images: Tensor) -> Tensor:
-        return self._scores(self.hidden(self.features(images).flatten(1)))
+        return in_fp32(self.fc8, self.hidden(self.features(images).flatten(1)))
 
-    def score_map(self, images: Tensor) -> Tensor:
+    def score_map(self, images: Tensor, fine: bool = False) -> Tensor:
         """Class scores at every position of images of any size, as [images, rows, columns, classes]."""
-        patches = self.features(images).unfold(2, self.window, 1).unfold(3, self.window, 1)
-        return self._scores(self.hidden(patches.permute(0, 2, 3, 1, 4, 5).flatten(3)))
+        if fine:
+            # Pooling at every offset and spreading the window out equals OverFeat's shifted, interleaved poolings.
+            spread, pool = self.shifts, Slide.of(self.features[-1])
+            maps = F.max_pool2d(self.features[:-1](images), pool.kernel, stride=1)
+        else:
+            spread, maps = 1, self.features(images)
+        span = (self.window - 1) * spread + 1
+        patches = maps.unfold(2, span, 1).unfold(3, span, 1)[..., ::spread, ::spread]
+        return in_fp32(self.fc8, self.hidden(patches.permute(0, 2, 3, 1, 4, 5).flatten(3)))
 
-    def _scores(self, hidden: Tensor) -> Tensor:
-        # With bf16's 8 bits, the top classes would often tie.
-        with torch.autocast(hidden.device.type, enabled=False):
-            return self.fc8(hidden.float())
 
-    def weight_layers(self) -> Iterator[tuple[str, WeightLayer]]:
-        """The layers that have weights, input first, under the paper's names such as conv3_2 and fc6."""
-        for path, module in self.named_modules():
-            if isinstance(module, WeightLayer):
-                yield path.rpartition(".")[2], module
+def in_fp32(output_layer: nn.Module, hidden: Tensor) -> Tensor:
+    """With bf16's 8 bits, the top classes would often tie."""
+    with torch.autocast(hidden.device.type, enabled=False):
+        return output_layer(hidden.float())
+
+
+def weight_layers(net: nn.Module) -> dict[str, nn.Module]:
+    """The layers that hold tensors, input first. The papers' nets use the papers' names, such as conv3_2 and fc6."""
+    return {
+        path.removeprefix("features.").removeprefix("hidden.") if isinstance(net, Net) else path: module
+        for path, module in net.named_modules()
+        if own_tensors(module)
+    }
+
+
+def own_tensors(layer: nn.Module) -> dict[str, Tensor]:
+    return dict(layer.named_parameters(recurse=False)) | dict(layer.named_buffers(recurse=False))

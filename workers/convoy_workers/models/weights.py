@@ -6,12 +6,11 @@ from pathlib import Path
 
 import safetensors.torch
 from safetensors import SafetensorError
-from torch import Tensor
+from torch import Tensor, nn
 
 from convoy_workers.errors import ConvoyError
 from convoy_workers.models.catalog import outline
 from convoy_workers.models.config import ModelCard
-from convoy_workers.models.net import Net
 from convoy_workers.storage import Location
 
 # A single key, because safetensors writes several in an order that differs from one process to the next.
@@ -43,12 +42,13 @@ def read_card(file: Location) -> ModelCard:
     return card
 
 
-def load_net(file: Location) -> tuple[Net, ModelCard]:
+def load_net(file: Location) -> tuple[nn.Module, ModelCard]:
     card = read_card(file)
     try:
         tensors = safetensors.torch.load(file.read())
     except SafetensorError as error:
         raise ConvoyError(f"{file} is damaged: {error}") from error
     net = outline(card.model, len(card.classes))
-    net.load_state_dict({name: tensor.float() for name, tensor in tensors.items()}, assign=True)
-    return net, card
+    kinds = {name: tensor.dtype for name, tensor in net.state_dict().items()}
+    net.load_state_dict({name: tensor.to(kinds[name]) for name, tensor in tensors.items()}, assign=True)
+    return net.eval(), card

@@ -5,17 +5,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from convoy_workers.data.config import AugmentConfig
-from convoy_workers.models.config import ModelConfig
+from convoy_workers.evaluation.protocols import Protocol, default_protocol
+from convoy_workers.models.config import InitConfig, ModelConfig, PixelConfig
 from convoy_workers.settings import CommaSeparated, Precision, Settings
-
-
-class InitConfig(Settings):
-    scheme: Literal["xavier", "he", "normal"] = "xavier"
-    """How layers that are not copied start. `normal` is the paper's N(0, 0.01)."""
-    warm_start: str | None = None
-    """A run id, RUN@best, RUN@STEP or a weights file to copy layers from."""
-    keep_fresh: Annotated[tuple[str, ...], CommaSeparated] = ()
-    """Layers that the warm start leaves random, such as fc8 for other classes."""
 
 
 class OptimConfig(Settings):
@@ -26,14 +18,20 @@ class OptimConfig(Settings):
     """Images in a step, over all workers together."""
     micro_batch: int | None = Field(None, ge=1)
     """The most images that a worker passes through the net at once. By default, as many as fit."""
+    auxiliary_weight: float = Field(0.3, ge=0)
+    """Of the loss of each auxiliary head, in nets that have them."""
+    max_filter_rms: float | None = Field(None, gt=0)
+    """After each step, a convolution filter whose weights have a larger RMS is scaled back to this."""
+    average_epochs: float | None = Field(None, gt=0)
+    """The result is a moving average of the weights over about this many epochs."""
 
 
 class ScheduleConfig(Settings):
     epochs: int = Field(74, ge=1)
     max_steps: int | None = Field(None, ge=1)
     """Ends the run early."""
-    kind: Literal["plateau", "fixed"] = "plateau"
-    """Whether the rate drops when the error stops falling, or at `drop_at`."""
+    kind: Literal["plateau", "fixed", "periodic"] = "plateau"
+    """Whether the rate drops when the error stops falling, at `drop_at`, or each `drop_every` epochs."""
     factor: float = Field(0.1, gt=0, le=1)
     """Multiplies the rate at each drop."""
     patience: int = Field(3, ge=1)
@@ -42,8 +40,10 @@ class ScheduleConfig(Settings):
     """Plateau: points of top-1 error that count as a gain."""
     max_drops: int = Field(3, ge=0)
     """Plateau: the most drops."""
-    drop_at: Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], CommaSeparated] = (0.5, 0.75, 0.9)
-    """Fixed: the shares of the epochs after which the rate drops."""
+    drop_at: Annotated[tuple[Annotated[float, Field(gt=0)], ...], CommaSeparated] = (0.5, 0.75, 0.9)
+    """Fixed: the epochs after which the rate drops. A number below 1 is a share of all the epochs."""
+    drop_every: int = Field(8, ge=1)
+    """Periodic: epochs between drops."""
     warmup_epochs: float = Field(0, ge=0)
     """The rate climbs from zero over this many epochs."""
 
@@ -71,6 +71,7 @@ class TrainConfig(Settings):
     model: ModelConfig
     seed: int = Field(0, ge=0, lt=2**63)
     init: InitConfig = InitConfig()
+    pixels: PixelConfig = PixelConfig()
     augment: AugmentConfig = AugmentConfig()
     optim: OptimConfig = OptimConfig()
     schedule: ScheduleConfig = ScheduleConfig()
@@ -78,6 +79,10 @@ class TrainConfig(Settings):
     compute: ComputeConfig = ComputeConfig()
     log_every_steps: int = Field(20, ge=1)
     """Steps that each point of the training curves averages."""
+
+    @property
+    def validation_protocol(self) -> Protocol:
+        return default_protocol("center", self.model.crop, self.augment.scale)
 
     @model_validator(mode="after")
     def _crop_fits_scale(self) -> Self:

@@ -4,17 +4,21 @@ import math
 import time
 from contextlib import closing, nullcontext
 
+from torch import nn
+
 from convoy_workers.data.augmentation import Augmentation
 from convoy_workers.data.loader import TrainLoader
 from convoy_workers.data.manifest import open_dataset
 from convoy_workers.data.order import lanes_of_rank
-from convoy_workers.evaluation.protocols import default_protocol
+from convoy_workers.evaluation.posteriors import Member
 from convoy_workers.evaluation.results import Tally
 from convoy_workers.evaluation.scoring import score_split
+from convoy_workers.models.weights import read_card
 from convoy_workers.progress import Monitor
 from convoy_workers.run_folder import AttemptFolder, Outcome
 from convoy_workers.training import health, schedule
-from convoy_workers.training.checkpoints import CheckpointRecord
+from convoy_workers.training.averaging import WeightAverage
+from convoy_workers.training.checkpoints import MOMENTUM_FILE, UNAVERAGED_FILE, CheckpointRecord
 from convoy_workers.training.config import TrainConfig
 from convoy_workers.training.pace import Pace
 from convoy_workers.training.recorder import Recorder
@@ -31,7 +35,8 @@ class Trainer:
     def __init__(self, config: TrainConfig, attempt: AttemptFolder, world: World) -> None:
         self.config, self.world = config, world
         dataset = open_dataset(config.data)
-        self.card = model_card(config, dataset.manifest)
+        warm_start = read_card(attempt.run.input_weights()) if config.init.warm_start else None
+        self.card = model_card(config, dataset.manifest, warm_start)
         self.val_split = dataset.open_split("val") if "val" in dataset.manifest.splits else None
         self.loader = TrainLoader(
             dataset.open_split("train"),
@@ -50,6 +55,11 @@ class Trainer:
         self.stepper = Stepper(start.net, self.card, config, world, self.last_step)
         for name, buffer in start.momentum.items():
             self.stepper.momentum[name].copy_(buffer)
+        self.average = None
+        if epochs := config.optim.average_epochs:
+            self.average = WeightAverage(self.stepper.net, epochs * self.epoch_steps)
+            if start.result:
+                self.average.net.load_state_dict(start.result)
         self.stepper.skipped += self.state.skipped_steps
         self.stepper.skipped_in_a_row += self.state.skipped_in_a_row
 
@@ -74,6 +84,8 @@ class Trainer:
             for batch in self.pace.timing_waits(batches):
                 self.lr = schedule.learning_rate(config, state, self.epoch_steps)
                 self.stepper.step(batch, state.step, self.lr)
+                if self.average:
+                    self.average.add(state.step)
                 state.step += 1
                 self.pace.count(config.optim.batch_size)
                 self.monitor.report("training", state.step, self.last_step, **self._figures())
@@ -100,7 +112,7 @@ class Trainer:
     def _collect_totals(self) -> None:
         """The one place where the host waits for the device."""
         state, stepper = self.state, self.stepper
-        tally = Tally.from_totals(self.world.sum(stepper.totals))
+        tally = Tally.from_totals(self.world.add_up(stepper.totals).tolist())
         stepper.totals.zero_()
         state.since_log += tally
         state.since_epoch += tally
@@ -143,9 +155,9 @@ class Trainer:
     def _validate(self) -> Tally | None:
         if self.val_split is None:
             return None
-        protocol = default_protocol("center", self.card.train_scale)
-        members = [(self.stepper.net, self.card)]
-        tally = score_split(members, self.val_split, protocol, self.world, self.config.compute.precision)
+        self.stepper.share_statistics()
+        member = Member(self._result(), self.card, self.config.validation_protocol)
+        tally = score_split([member], self.val_split, self.world, self.config.compute.precision).tally()
         if not math.isfinite(tally.loss):
             raise health.Diverged(f"The validation loss was not finite at step {self.state.step}")
         self.latest |= tally.as_metrics("")
@@ -156,8 +168,14 @@ class Trainer:
     def _save(self, validation: Tally | None) -> None:
         state = self.state.model_copy(deep=True)
         record = CheckpointRecord(state=state, epoch=state.step / self.epoch_steps, lr=self.lr, validation=validation)
-        self.recorder.save(record, self.stepper.net.state_dict(), self.stepper.momentum)
+        to_resume = {MOMENTUM_FILE: self.stepper.momentum}
+        if self.average:
+            to_resume[UNAVERAGED_FILE] = self.stepper.net.state_dict()
+        self.recorder.save(record, self._result().state_dict(), to_resume)
         self.saved_at = time.monotonic()
+
+    def _result(self) -> nn.Module:
+        return self.average.net if self.average else self.stepper.net
 
     def _pace_figures(self) -> dict[str, float]:
         return {"epoch": self.state.step / self.epoch_steps, "lr": self.lr, **self.pace.figures()}

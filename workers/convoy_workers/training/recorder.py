@@ -25,6 +25,8 @@ from convoy_workers.training.checkpoints import CheckpointRecord
 
 PAUSE_WORTH_REPORTING_SECONDS = 2
 
+Tensors = Mapping[str, Tensor]
+
 
 class Recorder:
     """Every rank makes the same calls. Those of other ranks than the leader do nothing."""
@@ -54,7 +56,8 @@ class Recorder:
         if self._journal.is_due:
             self._flush_journal()
 
-    def save(self, record: CheckpointRecord, weights: Mapping[str, Tensor], momentum: Mapping[str, Tensor]) -> None:
+    def save(self, record: CheckpointRecord, weights: Tensors, to_resume: Mapping[str, Tensors]) -> None:
+        """`to_resume` holds the checkpoint's other files, by name."""
         if not self._active:
             return
         # One checkpoint at a time, so that slow storage cannot pile copies up in memory.
@@ -63,16 +66,17 @@ class Recorder:
         if (pause := time.monotonic() - began) > PAUSE_WORTH_REPORTING_SECONDS:
             self.log(f"Training paused for {pause:.0f} s while storage took the previous checkpoint.")
         self._flush_journal()
-        self._in_background(self._write_checkpoint, record, _snapshot(weights), _snapshot(momentum))
+        others = {name: _snapshot(tensors) for name, tensors in to_resume.items()}
+        self._in_background(self._write_checkpoint, record, _snapshot(weights), others)
 
     def _write_checkpoint(
-        self, record: CheckpointRecord, weights: dict[str, Tensor], momentum: dict[str, Tensor]
+        self, record: CheckpointRecord, weights: Tensors, others: dict[str, dict[str, Tensor]]
     ) -> None:
         run, number = self._attempt.run, self._attempt.number
         folder = checkpoints.checkpoint_folder(run, number, record.state.step)
         record.files = [
             _store(folder, checkpoints.WEIGHTS_FILE, partial(save_weights, weights, self._card)),
-            _store(folder, checkpoints.MOMENTUM_FILE, partial(safetensors.torch.save_file, momentum)),
+            *(_store(folder, name, partial(safetensors.torch.save_file, tensors)) for name, tensors in others.items()),
         ]
         (folder / checkpoints.RECORD_FILE).write(record.model_dump_json(indent=1))
         with suppress(OSError):  # the next checkpoint tries again
@@ -94,7 +98,7 @@ class Recorder:
                 raise ConvoyError(f"Cannot write to {self._attempt.location}: {error}") from error
 
 
-def _snapshot(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _snapshot(tensors: Tensors) -> dict[str, Tensor]:
     return {
         name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
         for name, tensor in tensors.items()

@@ -12,8 +12,11 @@ def learning_rate(config: TrainConfig, state: TrainState, steps_per_epoch: int) 
     schedule = config.schedule
     if schedule.kind == "plateau":
         drops = state.plateau.drops
+    elif schedule.kind == "periodic":
+        drops = state.step // (schedule.drop_every * steps_per_epoch)
     else:
-        drops = sum(state.step >= share * schedule.epochs * steps_per_epoch for share in schedule.drop_at)
+        epochs = (when * schedule.epochs if when < 1 else when for when in schedule.drop_at)
+        drops = sum(state.step >= epoch * steps_per_epoch for epoch in epochs)
     warmup = min(1.0, (state.step + 1) / max(1.0, schedule.warmup_epochs * steps_per_epoch))
     return config.optim.lr * schedule.factor**drops * warmup
 

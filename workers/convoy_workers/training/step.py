@@ -11,11 +11,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from convoy_workers.data.loader import Batch, center, mirror
-from convoy_workers.evaluation.scoring import count_errors
+from convoy_workers.data.loader import Batch
+from convoy_workers.data.net_input import Normalizer, distort, mirror
+from convoy_workers.data.order import EMPTY
+from convoy_workers.evaluation.verdicts import count_errors
 from convoy_workers.models.catalog import count_parameters
 from convoy_workers.models.config import ModelCard
-from convoy_workers.models.net import Net
+from convoy_workers.models.layers import ResponseNorm
 from convoy_workers.training.config import TrainConfig
 from convoy_workers.world import World
 
@@ -24,11 +26,13 @@ CPU_ACTIVATION_BYTES = 2 << 30
 
 
 class Stepper:
-    def __init__(self, net: Net, card: ModelCard, config: TrainConfig, world: World, planned_steps: int) -> None:
+    def __init__(self, net: nn.Module, card: ModelCard, config: TrainConfig, world: World, planned_steps: int) -> None:
         self.net = net.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._config = config
         self._world = world
-        self._pixel_mean = torch.tensor(card.pixel_mean, device=world.device)
+        self._normalize = Normalizer(card.pixel_mean, card.pixel_std, world.device)
+        self._has_statistics = any(True for _ in net.buffers())
+        self._filters = [layer.weight.detach() for layer in net.modules() if isinstance(layer, nn.Conv2d)]
         self.totals = torch.zeros(4, dtype=torch.float64, device=world.device)
         """This rank's running sums, in the order of Tally's fields."""
         self.skipped = torch.zeros((), device=world.device)
@@ -43,7 +47,7 @@ class Stepper:
         for name, weight in net.named_parameters():
             self._optimizer.state[weight]["momentum_buffer"] = self.momentum[name]
 
-        blank = center(torch.zeros(1, card.model.crop, card.model.crop, 3, device=world.device), self._pixel_mean)
+        blank = self._normalize(torch.zeros(2, card.model.crop, card.model.crop, 3, device=world.device))
         self.micro_batch = optim.micro_batch or self._images_that_fit(blank)
         self._parallel = self._distribute(blank) if world.size > 1 else None
         module: nn.Module = self._parallel or net
@@ -60,19 +64,35 @@ class Stepper:
         passes = -(-len(batch.labels) // self.micro_batch)
         parts = (
             tensor.to(device, non_blocking=True).tensor_split(passes)
-            for tensor in (batch.crops, batch.labels, batch.flips, batch.color_shifts)
+            for tensor in (self._crops_of(batch), batch.labels, batch.flips, batch.color_shifts, batch.distortions)
         )
-        for number, (crops, labels, flips, color_shifts) in enumerate(zip(*parts, strict=True), 1):
+        for number, (crops, labels, flips, color_shifts, distortions) in enumerate(zip(*parts, strict=True), 1):
             with self._parallel.no_sync() if self._parallel and number < passes else nullcontext():
-                self._add_gradients(center(mirror(crops, flips), self._pixel_mean - color_shifts), labels)
+                self._add_gradients(self._normalize(distort(mirror(crops, flips), distortions), color_shifts), labels)
         self._update(lr)
+
+    def share_statistics(self) -> None:
+        """Give every rank the leader's batch-norm statistics, which are those that a checkpoint holds."""
+        if self._parallel:
+            for buffer in self.net.buffers():
+                torch.distributed.broadcast(buffer, src=0)
+
+    def _crops_of(self, batch: Batch) -> Tensor:
+        """Blanks in an epoch's last batch would skew batch normalisation. Repeats without a label do not."""
+        filled = np.flatnonzero(batch.rows != EMPTY)
+        if not self._has_statistics or len(filled) in (0, len(batch.rows)):
+            return batch.crops
+        sources = np.resize(filled, len(batch.rows))
+        sources[filled] = filled
+        return batch.crops[sources]
 
     def _add_gradients(self, images: Tensor, labels: Tensor) -> None:
         with self._world.autocast(self._config.compute.precision):
-            scores = self._forward(images)
-        counts = count_errors(scores.log_softmax(1), labels)
+            output = self._forward(images)
+        counts, *auxiliary = (count_errors(scores.float().log_softmax(1), labels) for scores in _heads(output))
+        loss = sum((self._config.optim.auxiliary_weight * head[1] for head in auxiliary), counts[1])
         # DDP averages the ranks. This factor weighs every image alike, however unevenly they are shared out.
-        (counts[1] * (self._world.size / self._config.optim.batch_size)).backward()
+        (loss * (self._world.size / self._config.optim.batch_size)).backward()
         self.totals += counts.detach().where(counts[1].isfinite(), 0)
 
     def _update(self, lr: float) -> None:
@@ -82,6 +102,9 @@ class Stepper:
         self._optimizer.found_inf = overflowed  # type: ignore[attr-defined]
         self._optimizer.param_groups[0]["lr"] = lr
         self._optimizer.step()
+        if limit := self._config.optim.max_filter_rms:
+            for filters in self._filters:
+                filters.mul_((limit * filters.square().mean((1, 2, 3), keepdim=True).rsqrt()).clamp_(max=1))
         self.skipped += overflowed
         self.skipped_in_a_row = (self.skipped_in_a_row + 1) * overflowed
 
@@ -98,22 +121,34 @@ class Stepper:
         parallel = DistributedDataParallel(self.net, device_ids=devices, gradient_as_bucket_view=True)
         # DDP rearranges its buckets after its first pass, and with them the order of its sums. Spending that
         # pass here makes the first step after a resume round exactly as it would have without the break.
-        parallel(blank).sum().backward()
+        statistics = [buffer.clone() for buffer in self.net.buffers()]
+        output = parallel.train()(blank)
+        torch.stack([scores.sum() for scores in _heads(output)]).sum().backward()
+        for buffer, before in zip(self.net.buffers(), statistics, strict=True):
+            buffer.copy_(before)
         return parallel
 
     def _images_that_fit(self, blank: Tensor) -> int:
         """From sizes alone, never from the memory that happens to be free, so that a resumed run agrees."""
-        activations, maps = 0, blank
-        with torch.no_grad():
-            for layer in self.net.features:
-                maps = layer(maps)
-                activations += maps.numel() * (4 if isinstance(layer, nn.LocalResponseNorm) else 1)
-        bytes_per_image = activations * (3 if self._world.uses_bf16(self._config.compute.precision) else 6)
+        sizes = []
+
+        def measure(layer: nn.Module, _: object, output: object) -> None:
+            if isinstance(output, Tensor) and not isinstance(layer, nn.Sequential):
+                sizes.append(output.numel() * (5 if isinstance(layer, ResponseNorm) else 1))
+
+        with torch.no_grad(), nn.modules.module.register_module_forward_hook(measure):
+            self.net.eval()(blank[:1])
+        bytes_per_image = sum(sizes) * (3 if self._world.uses_bf16(self._config.compute.precision) else 6)
         room = CPU_ACTIVATION_BYTES
         if self._world.on_gpu:
             memory = torch.cuda.get_device_properties(self._world.device).total_memory
             room = int(0.85 * memory) - 20 * count_parameters(self.net)
         return max(1, room // bytes_per_image)
+
+
+def _heads(output: Tensor | tuple[Tensor | None, ...]) -> list[Tensor]:
+    """The main scores, then those of any auxiliary heads."""
+    return [output] if isinstance(output, Tensor) else [scores for scores in output if scores is not None]
 
 
 def _can_compile(world: World) -> bool:

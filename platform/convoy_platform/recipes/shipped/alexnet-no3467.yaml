@@ -1,0 +1,4 @@
+extends: zfnet
+about:
+  summary: The AlexNet replica without layers 3, 4, 6 and 7
+model: {name: alexnet-no3467}

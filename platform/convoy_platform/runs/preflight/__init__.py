@@ -1,0 +1,1 @@
+"""All that can be refused before a job starts. Each check also pins down what the spec left open."""

@@ -1,0 +1,37 @@
+from dataclasses import dataclass, field
+
+from convoy_platform import environment
+from convoy_platform.cluster.capacity import local_capacity, place
+from convoy_platform.cluster.launch import check_launch
+from convoy_platform.runs.model_references import ResolvedModel
+from convoy_platform.runs.records import DataFacts
+from convoy_platform.specs import ClusterJob, JobSpec
+from convoy_workers.data.manifest import Dataset
+
+
+@dataclass(frozen=True)
+class Checked:
+    spec: JobSpec
+    data: DataFacts | None = None
+    inputs: list[ResolvedModel] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    blacklisted_rows: list[int] = field(default_factory=list)
+
+
+def check_cluster(spec: ClusterJob) -> None:
+    check_launch()
+    # Only the driver can see another cluster. It makes the same check there before it joins the queue.
+    if environment.cluster_name() == environment.EMBEDDED:
+        place(spec, local_capacity())
+
+
+def data_notices(dataset: Dataset, largest_scale: int) -> list[str]:
+    manifest, notices = dataset.manifest, []
+    if manifest.short_side is not None and manifest.short_side < largest_scale:
+        notices.append(
+            f"Warning: these images were shrunk to a short side of {manifest.short_side} when packed, and this "
+            f"job needs {largest_scale}. They will be enlarged, at a cost in accuracy."
+        )
+    if manifest.skipped:
+        notices.append(f"{len(manifest.skipped)} damaged image(s) were left out when this data set was packed.")
+    return notices

@@ -1,0 +1,73 @@
+from pathlib import Path
+
+import numpy as np
+
+from convoy_platform.papers.matching import choose_protocols
+from convoy_platform.runs.model_references import ResolvedModel, resolve_ensemble
+from convoy_platform.runs.preflight.common import Checked, check_cluster, data_notices
+from convoy_platform.runs.records import DataFacts
+from convoy_platform.specs import EvalSpec
+from convoy_workers.data.manifest import Dataset, PackedSplit, open_dataset
+from convoy_workers.data.packing.naming import some_of
+from convoy_workers.errors import ConvoyError
+from convoy_workers.evaluation.protocols import Protocol
+
+MAX_BLACKLIST_BYTES = 100_000_000
+
+
+def check_evaluation(spec: EvalSpec) -> Checked:
+    dataset = open_dataset(spec.data)
+    dataset.check_files(spec.split)
+    check_cluster(spec)
+    blacklist = Path(spec.blacklist).expanduser().resolve() if spec.blacklist else None
+    left_out = _read_blacklist(blacklist, dataset, spec.split) if blacklist else []
+
+    inputs, split = resolve_ensemble(spec.models), dataset.open_split(spec.split)
+    notices = _check_classes(inputs[0], dataset, split)
+    protocols = spec.per_model or choose_protocols([model.record for model in inputs], spec.protocol, spec.scales)
+    for model, protocol in zip(inputs, protocols, strict=True):
+        _check_views(model, protocol, split)
+
+    pinned = {
+        "data": str(dataset.folder),
+        "models": tuple(model.reference for model in inputs),
+        "per_model": protocols,
+        "blacklist": blacklist and str(blacklist),
+    }
+    notices += data_notices(dataset, max(protocol.scales[-1] for protocol in protocols))
+    return Checked(spec.model_copy(update=pinned), DataFacts.of(dataset), inputs, notices, left_out)
+
+
+def _check_classes(model: ResolvedModel, dataset: Dataset, split: PackedSplit) -> list[str]:
+    known = set(model.card.classes)
+    present = [dataset.manifest.classes[label] for label in np.unique(split.index["label"])]
+    if unknown := [name for name in present if name not in known]:
+        raise ConvoyError(
+            f"{dataset.folder} has classes that {model.reference} does not know: {some_of(unknown)}. "
+            f"Its {len(known):,} classes are {some_of(model.card.classes)}."
+        )
+    if len(dataset.manifest.classes) >= len(known):
+        return []
+    return [f"The data set has {len(present):,} of the net's {len(known):,} classes. The net chooses among all."]
+
+
+def _check_views(model: ResolvedModel, protocol: Protocol, split: PackedSplit) -> None:
+    # These import torch, which takes seconds, so only the jobs that need it do.
+    from convoy_workers.evaluation.views import Cutter
+    from convoy_workers.models.catalog import outline
+
+    net, sizes = outline(model.card.model, len(model.card.classes)), split.index[["width", "height"]]
+    longest = sizes[np.abs(np.log(sizes["width"] / sizes["height"])).argmax()].tolist()
+    for view in protocol.views:
+        Cutter.of(view, net, model.card).resized(longest)
+
+
+def _read_blacklist(file: Path, dataset: Dataset, split: str) -> list[int]:
+    from convoy_workers.data.packing.scanning import SourceFile
+    from convoy_workers.evaluation.blacklist import blacklisted_rows
+
+    if not file.is_file():
+        raise ConvoyError(f"There is no blacklist file at {file}.")
+    if (size := file.stat().st_size) > MAX_BLACKLIST_BYTES:
+        raise ConvoyError(f"{file} is over the {MAX_BLACKLIST_BYTES:,} bytes that a blacklist may have.")
+    return blacklisted_rows(SourceFile((), file.name, size, file.parent), dataset.sample_names(split))

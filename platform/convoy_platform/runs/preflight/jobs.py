@@ -1,0 +1,48 @@
+from convoy_platform.runs.preflight.common import Checked, check_cluster
+from convoy_platform.runs.preflight.evaluation import check_evaluation
+from convoy_platform.runs.preflight.training import check_more_training, check_training
+from convoy_platform.runs.states import Status
+from convoy_platform.runs.table import Row
+from convoy_platform.specs import JobSpec, PackSpec, TrainSpec, differences
+from convoy_workers.errors import ConvoyError
+from convoy_workers.storage import locate
+
+# These decide which batches a run sees or what its weights mean, so a resume cannot change them.
+FIXED_FOR_A_RUN = ("kind", "recipe", "preset", "seed", "model.", "init.", "pixels.", "augment.", "optim.batch_size")
+FREE_IN_ANY_JOB = ("workers", "resources.", "threads")
+
+
+def check_job(spec: JobSpec) -> Checked:
+    if isinstance(spec, PackSpec):
+        return _check_packing(spec)
+    return check_training(spec) if isinstance(spec, TrainSpec) else check_evaluation(spec)
+
+
+def check_resume(row: Row, before: JobSpec, spec: JobSpec) -> list[str]:
+    """Returns what the run's log should say of the changes."""
+    changed = differences(before, spec)
+    if isinstance(spec, TrainSpec):
+        refused = [key for key in changed if key.startswith(FIXED_FOR_A_RUN)]
+    else:
+        refused = [key for key in changed if not key.startswith(FREE_IN_ANY_JOB)]
+    if refused:
+        mend = f" --set init.warm_start={row.id} starts it from these weights." if isinstance(spec, TrainSpec) else ""
+        raise ConvoyError(f"A resume cannot change {', '.join(refused)}. Submit a new run.{mend}")
+    notices = [f"Changed {key} from {old} to {new}." for key, (old, new) in changed.items()]
+    if isinstance(spec, TrainSpec):
+        return notices + check_more_training(row, spec, bool(changed))
+    if row.status == Status.FINISHED:
+        raise ConvoyError(f"{row.id} has finished.")
+    if isinstance(spec, PackSpec):
+        _check_packing(spec)
+    else:
+        check_cluster(spec)
+    return notices
+
+
+def _check_packing(spec: PackSpec) -> Checked:
+    from convoy_workers.data.packing.pack import check_pack
+
+    check_pack(spec)
+    paths = {key: getattr(spec, key) for key in ("source", "dest", "classes", "labels")}
+    return Checked(spec.model_copy(update={key: str(locate(path)) for key, path in paths.items() if path}))

@@ -1,0 +1,98 @@
+import numpy as np
+
+from convoy_platform.recipes.library import shipped_recipe
+from convoy_platform.runs.model_references import resolve_model
+from convoy_platform.runs.preflight.common import Checked, check_cluster, data_notices
+from convoy_platform.runs.records import DataFacts, check_data_unchanged, run_folder
+from convoy_platform.runs.states import Status
+from convoy_platform.runs.table import Row
+from convoy_platform.specs import TrainSpec
+from convoy_workers.data.manifest import Dataset, open_dataset
+from convoy_workers.data.order import steps_per_epoch
+from convoy_workers.data.packing.naming import some_of
+from convoy_workers.errors import ConvoyError
+from convoy_workers.training.checkpoints import list_checkpoints
+from convoy_workers.training.schedule import learning_rate, total_steps
+
+
+def check_training(spec: TrainSpec) -> Checked:
+    # These import torch, which takes seconds, so only the jobs that need it do.
+    from convoy_workers.models.catalog import check_scores, outline
+    from convoy_workers.models.initialization import check_init
+    from convoy_workers.models.warm_start import layers_to_copy
+    from convoy_workers.training.start import model_card
+
+    dataset = _check_training_can_run(spec)
+    manifest = dataset.manifest
+    if spec.model.classes not in (None, len(manifest.classes)):
+        raise ConvoyError(
+            f"model.classes is {spec.model.classes}, but {dataset.folder} has {len(manifest.classes)} classes. "
+            "Leave model.classes unset, or pack the data with --classes."
+        )
+    if len(manifest.classes) < 2:
+        raise ConvoyError(f"{dataset.folder} has a single class, and training needs two or more.")
+    inputs = [resolve_model(spec.init.warm_start, must_have_ended=True)] if spec.init.warm_start else []
+    card = model_card(spec, manifest, inputs[0].card if inputs else None)
+    check_scores(card.model, len(card.classes))
+    check_init(outline(card.model, len(card.classes)), card.model.name, spec.init)
+
+    notices = data_notices(dataset, max(spec.augment.scale))
+    about = shipped_recipe(spec.recipe).about if spec.recipe else None
+    if inputs:
+        layers_to_copy(inputs[0].card, card, spec.init.keep_fresh)
+    elif spec.init.keep_fresh:
+        raise ConvoyError("init.keep_fresh has no meaning without init.warm_start.")
+    if about and about.fine_tunes and (not inputs or inputs[0].card.model.name != spec.model.name):
+        raise ConvoyError(
+            f"{spec.recipe} fine-tunes a trained {spec.model.name}"
+            f"{f', and the warm start is a {inputs[0].card.model.name}' if inputs else ''}. "
+            f"Give a {about.starts_from} run with --set init.warm_start=RUN."
+        )
+    if about and about.starts_from and not inputs:
+        notices.append(f"The paper starts this net from {about.starts_from}: --set init.warm_start=RUN does so.")
+    if "val" not in manifest.splits:
+        notices.append(
+            "The data set has no val split, so no error is reported and plateaus are judged on training error."
+        )
+
+    elif untaught := _classes_only_in_val(dataset):
+        notices.append(f"Warning: val has classes with no training image, always scored wrong: {some_of(untaught)}.")
+
+    init = spec.init.model_copy(update={"warm_start": inputs[0].reference if inputs else None})
+    pinned = spec.model_copy(update={"data": str(dataset.folder), "model": card.model, "init": init})
+    return Checked(pinned, DataFacts.of(dataset), inputs, notices)
+
+
+def check_more_training(row: Row, spec: TrainSpec, has_changes: bool) -> list[str]:
+    run, dataset = run_folder(row.id), _check_training_can_run(spec)
+    check_data_unchanged(run, dataset)
+    if not (checkpoints := list_checkpoints(run)):
+        return []
+    last, epoch_steps = checkpoints[-1], steps_per_epoch(dataset.describe_split("train").samples, spec.optim.batch_size)
+    end = total_steps(spec.schedule, epoch_steps)
+    if last.step > end or (last.step == end and row.status == Status.FINISHED):
+        limit = "max_steps" if spec.schedule.max_steps == end else "epochs"
+        raise ConvoyError(
+            f"{row.id} is at step {last.step}, and its schedule ends at {end}. "
+            f"To train on, raise it with --set schedule.{limit}=N."
+        )
+    rate = learning_rate(spec, last.record.state, epoch_steps)
+    return [f"The rate goes from {last.record.lr:.3g} to {rate:.3g}."] if has_changes and rate != last.record.lr else []
+
+
+def _check_training_can_run(spec: TrainSpec) -> Dataset:
+    """The checks that a resume repeats."""
+    if spec.workers > spec.optim.batch_size:
+        raise ConvoyError(
+            f"{spec.workers} workers cannot share an optim.batch_size of {spec.optim.batch_size}. Use fewer workers."
+        )
+    dataset = open_dataset(spec.data)
+    for split in ("train", *{"val"} & dataset.manifest.splits.keys()):
+        dataset.check_files(split)
+    check_cluster(spec)
+    return dataset
+
+
+def _classes_only_in_val(dataset: Dataset) -> list[str]:
+    labels = np.setdiff1d(dataset.open_split("val").index["label"], dataset.open_split("train").index["label"])
+    return [dataset.manifest.classes[label] for label in labels]
