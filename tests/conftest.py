@@ -1,11 +1,13 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import torch
 from hypothesis import settings
 
-from tests.helpers import make_dataset
+from tests.helpers import OWN_NET, make_dataset
 from tests.services import S3_KEYS, postgres_url, s3_address, skip_outside_ci  # noqa: F401
 
 settings.register_profile("convoy", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -50,3 +52,12 @@ def shared_data():
 def tiny_data(tmp_path_factory):
     """Seven classes. At batch 8, an epoch is 12 whole steps and one of 5 images."""
     return make_dataset(tmp_path_factory.mktemp("tiny") / "data", {"train": 101, "val": 23})
+
+
+@pytest.fixture(scope="session")
+def own_package(tmp_path_factory):
+    """The example of a user's own net, installed by pip into a folder of its own."""
+    folder = tmp_path_factory.mktemp("own package")
+    options = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--target", folder]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, OWN_NET], check=True)
+    return folder

@@ -23,6 +23,7 @@ from convoy_workers.training.checkpoints import list_checkpoints
 from convoy_workers.training.config import TrainConfig
 from convoy_workers.world import enter_world
 
+OWN_NET = Path(__file__).parents[1] / "examples" / "own_net"
 COLORS = [(200, 40, 40), (40, 200, 40), (40, 40, 200), (200, 200, 40), (40, 200, 200), (200, 40, 200), (128,) * 3]
 
 TINY = {

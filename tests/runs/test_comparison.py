@@ -171,13 +171,27 @@ def test_every_recipe_has_a_row_to_reach_at_both_sizes(recipe):
 @pytest.mark.parametrize(
     ("recipes", "label"),
     [
-        (["googlenet"], "144-crop at Q=73,82,91,101"),
+        (["googlenet"], "144-crop at Q=73,82,91,100"),
         (["vgg-b-5x5"], "center at Q=73"),
         (["zfnet", "vgg-d-multiscale"], "2 nets, ten-crop at Q=73; dense at Q=110"),
     ],
 )
 def test_the_papers_protocol_shrinks_with_the_net(recipes, label):
     assert describe_protocols(score_of(several(*recipes, preset="small")).protocols) == label
+
+
+@pytest.mark.parametrize(
+    ("recipe", "methods"),
+    [
+        ("googlenet", "144-crop"),
+        ("overfeat-fast", "fine-stride"),
+        ("vgg-d-384", "dense"),
+        ("vgg-d-multiscale", "dense"),
+        ("vgg-d-multiscale", "multi-crop"),
+    ],
+)
+def test_a_small_nets_default_scales_are_recognised_as_the_papers(recipe, methods):
+    assert compared(several(recipe, preset="small"), methods)["same_protocol"]
 
 
 def test_other_teams_results_are_listed_and_marked():

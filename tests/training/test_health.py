@@ -3,7 +3,7 @@ import math
 import pytest
 import safetensors.torch
 
-from convoy_platform.recipes.library import build_spec, recipe_names
+from convoy_platform.recipes.library import build_spec
 from convoy_workers.evaluation.results import Tally
 from convoy_workers.journal import read_curves
 from convoy_workers.training.health import watch_for_chance
@@ -42,10 +42,17 @@ def test_a_loss_stuck_at_chance_is_flagged_once_and_a_slow_start_is_not():
     assert warnings([6.907] * 4 + [6.5] * 20) == []
 
 
-@pytest.mark.parametrize("recipe", [name for name in recipe_names() if name.count("-") == 1 or "lrn" in name])
-def test_each_recipe_fits_an_easy_set_from_a_cold_start(tmp_path, recipe):
+@pytest.mark.parametrize(
+    "recipe", ["vgg-a-lrn", "vgg-b-5x5", "vgg-e", "googlenet", "zfnet", "alexnet", "overfeat-fast"]
+)
+def test_each_family_fits_an_easy_set_from_a_cold_start(tmp_path, recipe):
     data = make_dataset(tmp_path / "data", {"train": 640}, classes=2, side=32)
-    settings = {"data": data, "preset": "small", "model.crop": 32, "schedule.epochs": 12}
+    settings = {
+        "data": data,
+        "preset": "small",
+        "model.crop": 32 if "vgg" in recipe else 72 if "overfeat" in recipe else 64,
+        "schedule.epochs": 12,
+    }
     run = run_in(tmp_path / "run")
     train(build_spec(recipe, [settings]), run.attempt(1), World())
     assert read_curves(run)["train_loss"][120] < math.log(2) / 4

@@ -1,5 +1,6 @@
 import pytest
 
+from convoy_platform.recipes.library import shipped_recipe
 from convoy_workers.journal import read_curves
 from convoy_workers.training.config import ScheduleConfig
 from convoy_workers.training.loop import train
@@ -29,6 +30,19 @@ def test_a_fixed_schedule_with_warm_up():
     config = tiny_config("data", {"optim.lr": 1, "schedule": schedule})
     rates = [learning_rate(config, TrainState(step=step), 10) for step in (0, 4, 9, 49, 50, 79, 80, 99)]
     assert rates == pytest.approx([0.1, 0.5, 1, 1, 0.1, 0.1, 0.01, 0.01])
+
+
+@pytest.mark.parametrize(
+    ("recipe", "rates"),
+    [
+        ("googlenet", {0: 0.01, 7.9: 0.01, 8: 0.0096, 249: 0.01 * 0.96**31}),
+        ("overfeat-fast", {29.9: 0.05, 30: 0.025, 50: 0.0125, 79.9: 0.05 / 16, 80: 0.05 / 32}),
+    ],
+)
+def test_the_papers_rates_by_epoch(recipe, rates):
+    spec = shipped_recipe(recipe).spec
+    found = {epoch: learning_rate(spec, TrainState(step=round(epoch * 10)), 10) for epoch in rates}
+    assert found == pytest.approx(rates)
 
 
 STALLS_AT_ONCE = {"schedule.epochs": 4, "schedule.patience": 1, "schedule.threshold": 100, "schedule.max_drops": 2}

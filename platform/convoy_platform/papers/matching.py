@@ -48,8 +48,8 @@ def protocols_of_row(row: PublishedRow, nets: Sequence[InputModel]) -> Protocols
     def scales_for(net: InputModel) -> Sequence[int]:
         if row.test_scales == "mixed":
             return three_scales(net.model.crop, net.train_scale)
-        zoom = net.model.crop / shipped_recipe(net.model.name).spec.model.crop
-        return [round(int(scale) * zoom) for scale in row.test_scales.split(",")]
+        ours, at_full_size = net.train_scale[0], _scale_at_full_size(net, shipped_recipe(net.model.name))[0]
+        return [max(net.model.crop, round(int(scale) * ours / at_full_size)) for scale in row.test_scales.split(",")]
 
     return tuple(Protocol.of(row.method, scales_for(net)) for net in nets)
 

@@ -115,7 +115,7 @@ def default_protocol(methods: str, crop: int, train_scale: tuple[int, int]) -> P
             return [max(crop, round(scale * smallest / 256)) for scale in published]
         if method in ("center", "ten-crop"):
             return [smallest]
-        return three_scales(crop, train_scale) if "multi-crop" in chosen else [(smallest + largest) // 2]
+        return three_scales(crop, train_scale) if "multi-crop" in chosen else [round((smallest + largest) / 2)]
 
     return Protocol(parts=tuple(Part(method=method, scales=tuple(scales_of(method))) for method in chosen))
 

@@ -61,9 +61,12 @@ def check_scores(config: ModelConfig, classes: int) -> None:
     net = outline(config, classes).eval()
     if config.name in BUILDERS:
         return
+    if not any(weight.requires_grad for weight in net.parameters()):
+        raise ConvoyError(f"{config.name} has no weights to train.")
     try:
         with torch.no_grad():
-            shape = tuple(net(torch.zeros(2, 3, config.crop, config.crop)).shape)
+            crops = torch.zeros(2, 3, config.crop, config.crop).to(memory_format=torch.channels_last)
+            shape = tuple(net(crops).shape)
     except Exception as error:
         raise ConvoyError(
             f"{config.name} fails on {config.crop}-pixel crops: {type(error).__name__}: {error}"

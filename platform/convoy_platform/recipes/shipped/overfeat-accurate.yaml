@@ -6,3 +6,4 @@ model: {name: overfeat-accurate, crop: 221}
 augment: {scale: 256}
 small:
   model.crop: 113
+  optim.lr: 0.02
