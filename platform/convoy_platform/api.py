@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from convoy_platform.papers import comparison
 from convoy_platform.recipes.library import build_spec
@@ -13,9 +13,12 @@ from convoy_platform.runs.states import Status
 from convoy_platform.runs.summary import LogReader, read_report, summarize
 from convoy_platform.specs import EvalSpec, JobSpec, PackSpec, parse
 from convoy_workers.errors import ConvoyError
-from convoy_workers.journal import read_curves
+from convoy_workers.history import read_curves
 
-__all__ = ["ConvoyError", "Run", "compare", "evaluate", "pack", "runs", "submit", "train"]
+if TYPE_CHECKING:
+    from convoy_platform.weights.prediction import Classifier
+
+__all__ = ["ConvoyError", "Run", "compare", "evaluate", "export", "load", "pack", "runs", "submit", "train"]
 
 PathLike = str | os.PathLike[str]
 
@@ -99,6 +102,21 @@ def evaluate(*models: Run | PathLike, data: PathLike, detach: bool = False, **op
 
 def compare(*runs: Run | str) -> list[dict[str, Any]]:
     return comparison.compare([str(run) for run in runs])
+
+
+def load(model: Run | PathLike, **options: Any) -> "Classifier":
+    """A net to `predict` with, in this process. The options are `protocol`, `scales` and `precision`."""
+    from convoy_platform.weights.prediction import Classifier, PredictOptions  # imports torch
+
+    return Classifier(_plain(model), parse(PredictOptions, _layer(None, **options)))
+
+
+def export(
+    model: Run | PathLike, format: str, out: PathLike | None = None, name: str | None = None, overwrite: bool = False
+) -> dict[str, Any]:
+    from convoy_platform.weights.export import export_model  # imports torch
+
+    return export_model(_plain(model), format, _plain(out), name, overwrite)
 
 
 def runs(kind: str | None = "train") -> list[Run]:

@@ -1,4 +1,4 @@
-"""MODEL, as users type it: a run id, RUN@best, RUN@STEP or a weights file."""
+"""MODEL, as users type it: a run id, RUN@best, RUN@STEP, a weights file, hf:REPO or torchvision:NAME."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,21 +9,24 @@ from convoy_platform.runs.states import ACTIVE
 from convoy_workers.data.packing.naming import some_of
 from convoy_workers.errors import ConvoyError
 from convoy_workers.models.config import ModelCard
-from convoy_workers.storage import Location, locate
+from convoy_workers.storage import Location
 from convoy_workers.training.checkpoints import RECORD_FILE, Checkpoint, best_checkpoint, scan_checkpoints
 
 
 @dataclass(frozen=True)
 class ResolvedModel:
     reference: str
-    """Pinned: RUN@STEP, or an absolute path."""
+    """Pinned: RUN@STEP, an absolute path, or the name of a published net."""
     file: Location
+    """In Convoy's own form."""
     card: ModelCard
     record: InputModel
 
 
 def resolve_model(reference: str, must_have_ended: bool = False) -> ResolvedModel:
-    from convoy_workers.models.weights import read_card  # imports torch
+    # These import torch.
+    from convoy_platform.weights.sources import find_weights
+    from convoy_workers.models.weights import read_card
 
     run_id, _, choice = reference.partition("@")
     run, step = None, None
@@ -32,12 +35,13 @@ def resolve_model(reference: str, must_have_ended: bool = False) -> ResolvedMode
             raise ConvoyError(f"{run_id} has not ended yet. Wait for it, or name a checkpoint as {run_id}@STEP.")
         checkpoint = _choose(run_id, choice)
         run, step, file = run_id, checkpoint.step, checkpoint.weights
-    elif not (file := locate(reference)).exists():
-        raise ConvoyError(f"'{reference}' is neither a run nor a weights file. `convoy runs` lists the runs.")
+        pinned = f"{run}@{step}"
+    else:
+        pinned, file = find_weights(reference)
     card = read_card(file)
     recipe = getattr(read_spec(run_folder(run).attempt(1)), "recipe", None) if run else None
     record = InputModel(run=run, step=step, model=card.model, train_scale=card.train_scale, recipe=recipe)
-    return ResolvedModel(f"{run}@{step}" if run else str(file), file, card, record)
+    return ResolvedModel(pinned, file, card, record)
 
 
 def resolve_ensemble(references: Sequence[str]) -> list[ResolvedModel]:

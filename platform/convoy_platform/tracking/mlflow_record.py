@@ -24,7 +24,7 @@ SYNC_SECONDS = 10
 RUN_TAG = "convoy.run"
 CURSOR_TAG = "convoy.journal_position"
 MLFLOW_STATUS = {"running": "RUNNING", "finished": "FINISHED", "stopped": "KILLED"}
-EXPERIMENTS = {"train": "convoy", "eval": "convoy-evaluations", "pack": "convoy-data"}
+EXPERIMENTS = {"train": "convoy", "eval": "convoy-evaluations", "pack": "convoy-data", "export": "convoy-models"}
 
 _one_at_a_time = threading.Lock()
 
@@ -35,7 +35,7 @@ def tracking_uri() -> str:
 
 def sync(run: RunFolder) -> None:
     with _one_at_a_time:
-        client, record, attempts = _client(tracking_uri()), read_run_record(run), recorded_attempts(run)
+        client, record, attempts = connect(tracking_uri()), read_run_record(run), recorded_attempts(run)
         # Read before the journal, so that a run never shows as ended without its last points.
         outcome = read_record(attempts[-1].outcome, Outcome)
         tracked = _find(client, record.id) or _create(client, record)
@@ -73,28 +73,28 @@ def sync_periodically(run: RunFolder) -> None:
 
 def delete(run_id: str) -> None:
     try:
-        client = _client(tracking_uri())
+        client = connect(tracking_uri())
         if tracked := _find(client, run_id):
             client.delete_run(tracked.info.run_id)
     except Exception as error:
-        raise ConvoyError(f"{run_id} is kept, because MLflow could not delete it: {_brief(error)}") from error
+        raise ConvoyError(f"{run_id} is kept, because MLflow could not delete it: {brief(error)}") from error
 
 
 def _try_sync(run: RunFolder) -> str | None:
     try:
         sync(run)
     except Exception as error:  # MLflow passes on the errors of every library below it
-        return _brief(error)
+        return brief(error)
     return None
 
 
-def _brief(error: Exception) -> str:
+def brief(error: Exception) -> str:
     text = str(error).partition("\n")[0]
     return re.sub(r"://[^/@\s]*@", "://", text)[:300]  # without any password in an address
 
 
 @cache
-def _client(uri: str) -> Any:
+def connect(uri: str) -> Any:
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")  # the default blocks for four minutes
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "10")
@@ -112,18 +112,18 @@ def _client(uri: str) -> Any:
 
 
 @cache
-def _experiment_id(client: Any, name: str) -> str:
+def experiment_id(client: Any, name: str) -> str:
     return client.get_experiment_by_name(name).experiment_id
 
 
 def _find(client: Any, run_id: str) -> Any:
-    experiments = [_experiment_id(client, name) for name in EXPERIMENTS.values()]
+    experiments = [experiment_id(client, name) for name in EXPERIMENTS.values()]
     return next(iter(client.search_runs(experiments, f"tags.`{RUN_TAG}` = '{run_id}'", max_results=1)), None)
 
 
 def _create(client: Any, record: RunRecord) -> Any:
     with FileLock(environment.home() / "mlflow.lock"):
-        experiment, tags = _experiment_id(client, EXPERIMENTS[record.kind]), {RUN_TAG: record.id}
+        experiment, tags = experiment_id(client, EXPERIMENTS[record.kind]), {RUN_TAG: record.id}
         return _find(client, record.id) or client.create_run(experiment, int(record.created * 1000), tags, record.id)
 
 

@@ -1,0 +1,1 @@
+"""Fetching, exporting and using trained nets, in the calling process."""

@@ -1,0 +1,126 @@
+"""Classifying loose images on this process's CPU, by the code that evaluation uses."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from convoy_platform.papers.matching import choose_protocols
+from convoy_platform.runs.model_references import resolve_model
+from convoy_platform.specs import parse
+from convoy_workers.data.packing.images import DamagedImageError, checked_size
+from convoy_workers.data.packing.naming import IMAGE_SUFFIX, is_junk
+from convoy_workers.errors import ConvoyError
+from convoy_workers.evaluation.config import EvalConfig
+from convoy_workers.evaluation.posteriors import Member, combine, compute_posteriors, tasks_of
+from convoy_workers.evaluation.protocols import Scales
+from convoy_workers.evaluation.scoring import IMAGES_PER_BLOCK
+from convoy_workers.evaluation.views import Cutter
+from convoy_workers.models.weights import load_net
+from convoy_workers.settings import Precision, Settings
+from convoy_workers.storage import locate
+from convoy_workers.world import World
+
+TOP = 5
+
+Image = str | os.PathLike[str] | bytes
+"""A file, or its contents."""
+
+
+class PredictOptions(Settings):
+    protocol: str = "center"
+    scales: Scales | None = None
+    precision: Precision = "fp32"
+    """Not `auto`, so that a prediction is the same on any processor and in any export."""
+
+
+@dataclass(frozen=True)
+class Guess:
+    label: str
+    """The class as data sets have it, such as a wnid."""
+    name: str
+    probability: float
+
+
+@dataclass(frozen=True)
+class Prediction:
+    image: str | None
+    """None for an image that came as bytes."""
+    top: list[Guess]
+    error: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class Classifier:
+    def __init__(self, reference: str, options: PredictOptions) -> None:
+        methods = parse(EvalConfig, {"models": [reference], "data": "", **options.model_dump()}).protocol
+        model = resolve_model(reference)
+        (self.protocol,) = choose_protocols([model.record], methods, options.scales)
+        self.reference, self.precision = model.reference, options.precision
+        self.net, self.card = load_net(model.file)
+        self.net.to(memory_format=torch.channels_last)
+        self._cutters = [Cutter.of(view, self.net, self.card) for view in self.protocol.views]
+
+    def predict(self, image: Image, top: int = TOP) -> list[Guess]:
+        """The likeliest classes of one image, best first."""
+        (found,) = self._predict_block([image], top)
+        if found.error:
+            raise ConvoyError(f"Cannot classify {found.image or 'the image'}: {found.error}")
+        return found.top
+
+    def predict_all(self, images: Image | Iterable[Image], top: int = TOP) -> Iterator[Prediction]:
+        """Of images and folders of them, in order. An image that cannot be used gets an `error` and no classes."""
+        given = [images] if isinstance(images, str | os.PathLike | bytes) else images
+        waiting = itertools.chain.from_iterable(map(_images_in, given))
+        while block := list(itertools.islice(waiting, IMAGES_PER_BLOCK)):
+            yield from self._predict_block(block, top)
+
+    def _predict_block(self, images: list[Image], top: int) -> Iterator[Prediction]:
+        if top < 1:
+            raise ConvoyError(f"top is {top}. Ask for one class or more.")
+        usable, errors = {}, {}
+        for position, image in enumerate(images):
+            try:
+                usable[position] = self._read(image)
+            except (OSError, DamagedImageError, ConvoyError) as error:
+                errors[position] = getattr(error, "strerror", None) or str(error)
+        guesses = dict(zip(usable, self._guess([*usable.values()], top) if usable else [], strict=True))
+        for position, image in enumerate(images):
+            name = None if isinstance(image, bytes) else os.fspath(image)
+            yield Prediction(name, guesses.get(position, []), errors.get(position))
+
+    def _read(self, image: Image) -> bytes:
+        if not isinstance(image, bytes):
+            if not (file := locate(image)).exists():
+                raise ConvoyError("no image is there")
+            image = file.read()
+        height, width = checked_size(image)
+        for cutter in self._cutters:
+            cutter.resized((width, height))
+        return image
+
+    def _guess(self, images: list[bytes], top: int) -> list[list[Guess]]:
+        members, world = [Member(self.net, self.card, self.protocol)], World(cores=torch.get_num_threads())
+        with world.autocast(self.precision):
+            posteriors = combine(members, compute_posteriors(tasks_of(members), images, world))
+        if posteriors.isnan().any():
+            raise ConvoyError("The scores are not finite: these weights have diverged.")
+        best, classes, names = posteriors.topk(min(top, posteriors.shape[1])), self.card.classes, self.card.class_names
+        return [
+            [Guess(classes[label], names[label], probability) for label, probability in zip(*row, strict=True)]
+            for row in zip(best.indices.tolist(), best.values.exp().tolist(), strict=True)
+        ]
+
+
+def _images_in(place: Image) -> list[Image]:
+    """A folder's images at any depth. Anything else, and a folder without images, stands for itself."""
+    if isinstance(place, bytes) or not place or not (folder := Path(place).expanduser()).is_dir():
+        return [place]
+    files = (file for file in folder.rglob("*") if IMAGE_SUFFIX.search(file.name) and not file.is_dir())
+    return [*sorted(file for file in files if not any(map(is_junk, file.relative_to(folder).parts)))] or [place]
