@@ -5,7 +5,7 @@ import safetensors.torch
 
 from convoy_platform.recipes.library import build_spec
 from convoy_workers.evaluation.results import Tally
-from convoy_workers.journal import read_curves
+from convoy_workers.history import read_curves
 from convoy_workers.training.health import watch_for_chance
 from convoy_workers.training.loop import train
 from convoy_workers.training.state import TrainState

@@ -7,7 +7,7 @@ import pytest
 import safetensors.torch
 
 from convoy_workers.errors import ConvoyError
-from convoy_workers.journal import read_curves
+from convoy_workers.history import read_curves
 from convoy_workers.run_folder import RunFolder
 from convoy_workers.storage import LocalPath
 from convoy_workers.training import checkpoints

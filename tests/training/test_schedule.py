@@ -1,7 +1,7 @@
 import pytest
 
 from convoy_platform.recipes.library import shipped_recipe
-from convoy_workers.journal import read_curves
+from convoy_workers.history import read_curves
 from convoy_workers.training.config import ScheduleConfig
 from convoy_workers.training.loop import train
 from convoy_workers.training.schedule import learning_rate, watch_plateau

@@ -1,6 +1,7 @@
 """A process's place among the ranks of a job, and the hardware that it computes on."""
 
 import platform
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import cast
 
@@ -38,6 +39,14 @@ class World:
     @property
     def decode_threads(self) -> int:
         return max(1, self.cores - 1) if self.on_gpu else self.cores
+
+    def gpu_figures(self) -> dict[str, float]:
+        if not self.on_gpu:
+            return {}
+        figures = {"gpu_memory_gb": torch.cuda.max_memory_allocated(self.device) / 1e9}
+        with suppress(Exception):  # NVML is missing or refuses on some machines, and a chart is no reason to end a run
+            figures["gpu_percent"] = torch.cuda.utilization(self.device)
+        return figures
 
     def add_up(self, values: Tensor) -> Tensor:
         """Totals over all ranks."""

@@ -125,7 +125,8 @@ class Trainer:
         recent, self.state.since_log = self.state.since_log, Tally()
         if recent.images:
             self.latest |= recent.as_metrics("train_")
-            self.recorder.add_metrics(self.state.step, recent.as_metrics("train_") | self._pace_figures())
+            figures = recent.as_metrics("train_") | self._pace_figures() | self.world.gpu_figures()
+            self.recorder.add_metrics(self.state.step, figures)
             steps = math.ceil(recent.images / self.config.optim.batch_size)
             if warning := health.watch_for_chance(self.state, recent, steps, len(self.card.classes)):
                 self.recorder.log(warning)
