@@ -20,7 +20,7 @@ test: install
 lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
+	CONVOY_HOME=.mypy_cache/home $(BIN)/mypy
 	$(BIN)/lint-imports
 
 acceptance: install
@@ -31,3 +31,4 @@ benchmarks: install
 	$(BIN)/python -m benchmarks.loader "$(DATA)"
 	$(BIN)/python -m benchmarks.step
 	$(BIN)/python -m benchmarks.scale "$(DATA)"
+	$(BIN)/python -m benchmarks.dashboard .venv/dashboard-benchmark

@@ -38,6 +38,18 @@ def cache_bytes() -> float:
     return float(text) * 1e9
 
 
+def data_roots() -> list[Location]:
+    """Where the dashboard's users may read and write data."""
+    (own := home() / "data").mkdir(exist_ok=True)
+    given = [root.strip() for root in os.environ.get("CONVOY_DATA_ROOTS", "").split(",") if root.strip()]
+    return list(dict.fromkeys(map(locate, [str(own), *given])))
+
+
+def service_log(name: str) -> Path:
+    (folder := home() / "service-logs").mkdir(exist_ok=True)
+    return folder / f"{name}.log"
+
+
 def database_url() -> str | None:
     return os.environ.get("DATABASE_URL") or None
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from convoy_workers.data.packing.config import PackConfig
@@ -82,17 +83,21 @@ def differences(before: BaseModel, after: BaseModel) -> dict[str, tuple[Any, Any
     return {key: (old[key], new[key]) for key in new if old[key] != new[key]}
 
 
-def setting_keys(kind: type[BaseModel], prefix: str = "") -> Iterator[str]:
+def setting_keys(kind: type[BaseModel]) -> list[str]:
+    return [key for key, _ in setting_fields(kind)]
+
+
+def setting_fields(kind: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     for name, field in kind.model_fields.items():
         if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            yield from setting_keys(field.annotation, f"{prefix}{name}.")
+            yield from setting_fields(field.annotation, f"{prefix}{name}.")
         else:
-            yield prefix + name
+            yield prefix + name, field
 
 
 def _explain(kind: type[BaseModel], problem: ErrorDetails) -> str:
     key = ".".join(part for part in problem["loc"] if isinstance(part, str))
-    keys = list(setting_keys(kind))
+    keys = setting_keys(kind)
     if problem["type"] == "extra_forbidden":
         typed = next(iter(flatten({key: problem["input"]})), key)
         close = [known for known in keys if known.endswith(f".{typed}")]

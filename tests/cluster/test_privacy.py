@@ -1,4 +1,5 @@
 import ipaddress
+import json
 import os
 import re
 import subprocess
@@ -10,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.command import CONVOY, tiny_options, wait_until
+from tests.command import CONVOY, RAY, start, tiny_options, wait_until
 from tests.services import program
 
 CALL = re.compile(r'^(\d+) +(\w+)\((\d+)(?:.*?(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)")?', re.MULTILINE)
@@ -52,6 +53,16 @@ def test_a_whole_job_on_a_new_cluster_stays_on_loopback_and_leaves_nothing_runni
     assert {"bind", "listen", "connect"} <= {name for _, name, _, _ in calls}
     assert not [call for call in calls if call[3] and not is_loopback(call[3])]
     assert "htons(53)" not in trace.read_text(errors="replace")
+
+
+def test_a_job_joins_its_own_cluster_where_there_are_two(ray_environment, tmp_path):
+    with start("cluster", "serve", env=os.environ | {"CONVOY_HOME": str(tmp_path)}) as serving:
+        try:
+            for variables in (ray_environment, os.environ | json.loads(serving.stdout.readline())["environment"]):
+                job = [RAY, "job", "submit", "--", "printenv", "RAY_ADDRESS"]
+                assert variables["RAY_ADDRESS"] in subprocess.check_output(job, env=variables, text=True).splitlines()
+        finally:
+            serving.terminate()
 
 
 def test_the_jobs_api_needs_the_token(ray_environment):

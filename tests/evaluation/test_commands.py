@@ -31,6 +31,8 @@ def test_an_ensemble_of_unlike_nets_by_their_papers_protocols(tiny_data, tmp_pat
     first, second = convoy("compare", alone["run"], both["run"], "--out", tmp_path / "table.tex")["rows"]
     assert (first["paper"]["top5_error"], first["comparable"], second["paper"]) == (7.89, False, None)
     assert (tmp_path / "table.tex").read_text().startswith(r"\begin{tabular}")
+    assert "--overwrite" in refusal("papers", "--out", tmp_path / "table.tex")
+    assert ".csv" in refusal("papers", "--out", tmp_path / "table.xlsx")
     assert "markdown" in refusal("compare", alone["run"], "--format", "word")
     assert [convoy("cache")["views"], convoy("cache", "--clear")["views"]] == [10, 0]
 

@@ -2,21 +2,29 @@ import os
 from importlib.metadata import EntryPoint
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from torch import nn
 
 from convoy_platform import api
 from convoy_platform.recipes.library import build_spec
+from convoy_platform.runs.records import RUN_ID, new_run_id
 from convoy_workers.data.manifest import open_dataset
 from convoy_workers.errors import ConvoyError
+from convoy_workers.evaluation.cache_folder import CacheFolder
+from convoy_workers.evaluation.config import EvalConfig
+from convoy_workers.evaluation.job import evaluate
 from convoy_workers.evaluation.posteriors import Member
+from convoy_workers.evaluation.protocols import Protocol
 from convoy_workers.evaluation.scoring import score_split
 from convoy_workers.models.warm_start import layers_to_copy
 from convoy_workers.models.weights import load_net
+from convoy_workers.storage import locate
 from convoy_workers.training.checkpoints import list_checkpoints
 from convoy_workers.training.loop import Trainer, train
 from convoy_workers.world import World
 from tests.command import as_options, convoy, refusal
-from tests.helpers import OWN_NET, card_of, last_weights, on_ranks, run_in
+from tests.helpers import OWN_NET, card_of, last_weights, on_ranks, run_in, weights_file
 from tests.training.test_resume import ask_leader_to_stop_at_step_17, results, train_with
 
 SPEC_FILE = str(OWN_NET / "resnet18.yaml")
@@ -68,6 +76,26 @@ def test_a_warm_start_of_an_own_net_copies_its_statistics_and_finds_its_output_l
     assert "layer4.1.bn2" in layers_to_copy(card_of("resnet18"), card_of("resnet18"), ())
     with pytest.raises(ConvoyError, match=r"keep_fresh=fc\."):
         layers_to_copy(card_of("resnet18"), card_of("resnet18", "xyz"), ())
+
+
+@given(st.text())
+def test_any_name_gives_a_run_id(name):
+    assert RUN_ID.fullmatch(new_run_id(name))
+
+
+def test_the_cache_notices_a_change_in_code_that_the_net_only_calls(tiny_data, tmp_path, monkeypatch):
+    run, folder = run_in(tmp_path / "run"), CacheFolder(locate(tmp_path / "cache"))
+    locate(weights_file(tmp_path / "weights", card_of("resnet18", [f"class{n}" for n in range(7)], crop=32))).copy_to(
+        run.input_weights()
+    )
+    config = EvalConfig(models=["it"], data=tiny_data, per_model=[Protocol.of("center", 36)])
+
+    def reused():
+        return evaluate(config, run.attempt(1), World(), folder).result["cached_percent"]
+
+    assert [reused(), reused()] == [0, 100]
+    monkeypatch.setattr(nn.functional, "adaptive_avg_pool2d", lambda maps, size: 2 * maps.mean((2, 3)))
+    assert reused() == 0
 
 
 def no_module(config, classes):

@@ -35,7 +35,9 @@ def trained(recipe="vgg-d", settings=None, number=0, **changes):
 
 def score_of(runs, methods="paper", scales=None, **changes):
     nets = tuple(run.net for run in runs)
-    return replace(Score(nets, choose_protocols(nets, methods, scales), TALLY, "val", IMAGENET, "eval-0"), **changes)
+    return replace(
+        Score(nets, choose_protocols(nets, methods, scales), TALLY, "val", IMAGENET, "imagenet", "eval-0"), **changes
+    )
 
 
 def compared(runs, *protocol, **changes):
@@ -149,6 +151,12 @@ def test_a_run_shows_each_published_protocol_of_its_last_checkpoint():
     scores = [score_of([run], "dense", scales) for scales in ("256", "224,256,288", "300", "256")]
     scores += [score_of([trained(last_step=5)]), score_of([run], split="train"), score_of([run, run])]
     assert [row["protocol"] for row in rows_of_training(run, scores)] == ["dense at Q=256", "dense at Q=224,256,288"]
+
+
+def test_a_score_on_other_images_does_not_stand_in_for_a_runs_own():
+    run = trained("googlenet", {"preset": "small"}, validation=TALLY)
+    elsewhere = score_of([run], "center", data_location="other", tally=Tally(images=20))
+    assert [(row["data"], row["images"]) for row in rows_of_training(run, [elsewhere])] == [("imagenet", 50_000)]
 
 
 def test_departures_from_the_recipe_are_listed():

@@ -25,6 +25,14 @@ def test_the_command_prints_the_top_five_by_name(model, photo):
     assert len(guesses) == 5 and guesses == sorted(guesses, key=lambda guess: -guess.probability)
 
 
+def test_a_pillow_image_is_classified_like_its_file_and_other_objects_are_named(model, photo):
+    classifier = api.load(model)
+    with Image.open(photo) as image:
+        assert classifier.predict(image) == classifier.predict(photo)
+    with pytest.raises(ConvoyError, match="not a list"):
+        classifier.predict([photo])
+
+
 def test_bad_images_are_named_and_the_rest_are_classified(model, photo, tmp_path):
     folder = tmp_path / "album"
     (folder / "more").mkdir(parents=True)

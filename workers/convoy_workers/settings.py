@@ -21,8 +21,8 @@ def refuse_newer_format(error: ValidationError, file: object) -> None:
 
 def as_list(value: Any) -> list[Any]:
     """A list as it is typed on a command line: `1,2`, or one bare item."""
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",") if item.strip()]
+    if value is None or isinstance(value, str):
+        return [item.strip() for item in (value or "").split(",") if item.strip()]
     return list(value) if isinstance(value, list | tuple) else [value]
 
 

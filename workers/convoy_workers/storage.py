@@ -39,6 +39,10 @@ class Location(ABC):
     def __truediv__(self, name: str) -> Self: ...
 
     @property
+    def name(self) -> str:
+        return posixpath.basename((self.uri.partition("?")[0] if "://" in self.uri else self.uri).rstrip("/"))
+
+    @property
     def parent(self) -> Self:
         base, mark, options = self.uri.partition("?") if "://" in self.uri else (self.uri, "", "")
         return type(self)(posixpath.dirname(base) + mark + options)

@@ -31,10 +31,14 @@ class World:
         return self.device.type == "cuda"
 
     @property
-    def device_name(self) -> str:
+    def device_kind(self) -> str:
         if self.on_gpu:
             return torch.cuda.get_device_name(self.device)
-        return f"{self.cores} {platform.machine()} core(s), {torch.backends.cpu.get_cpu_capability()}"
+        return f"{platform.machine()}, {torch.backends.cpu.get_cpu_capability()}"
+
+    @property
+    def device_name(self) -> str:
+        return self.device_kind if self.on_gpu else f"{self.cores} core(s) of {self.device_kind}"
 
     @property
     def decode_threads(self) -> int:
@@ -77,6 +81,7 @@ def enter_world(device: torch.device, cores: int) -> World:
     """Tune this process for computing, and describe it. Any process group must already exist."""
     torch.set_num_threads(cores)
     torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False  # or fp32 would not be fp32; bf16 is the fast path
     keep_freed_memory()
     if not dist.is_initialized() or dist.get_world_size() == 1:
         return World(0, 1, device, cores)

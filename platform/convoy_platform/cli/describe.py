@@ -1,13 +1,12 @@
 """Runs and comparisons in words."""
 
-import time
 from datetime import timedelta
 from typing import Any
 
 from convoy_platform.cli.output import percent, table
+from convoy_platform.runs.summary import idle_seconds
 
 SKIPPED_IMAGES_SHOWN = 20
-IDLE_SECONDS_WORTH_SHOWING = 60
 FIGURES = {
     "epoch": "epoch {:.2f}",
     "train_loss": "loss {:.3f}",
@@ -21,7 +20,7 @@ def describe_progress(progress: dict[str, Any]) -> str:
     total = "" if progress["total"] is None else f"/{progress['total']:,}"
     parts = [f"{progress['phase']} {progress['done']:,}{total}"]
     parts += [form.format(progress["figures"][name]) for name, form in FIGURES.items() if name in progress["figures"]]
-    if (idle := time.time() - progress["changed"]) > IDLE_SECONDS_WORTH_SHOWING:
+    if idle := idle_seconds(progress):
         parts.append(f"no progress for {timedelta(seconds=round(idle))}")
     elif progress["seconds_left"] is not None:
         parts.append(f"{timedelta(seconds=round(progress['seconds_left']))} left")

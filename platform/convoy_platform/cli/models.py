@@ -12,6 +12,7 @@ def models(as_json: Json = False) -> None:
     from convoy_platform.recipes.library import shipped_recipe
     from convoy_workers.models.catalog import BUILDERS, count_parameters, outline, own_nets
     from convoy_workers.models.config import ModelConfig
+    from convoy_workers.models.measuring import auxiliary_parameters
 
     found = {}
     for name in (*BUILDERS, *own_nets()):
@@ -21,7 +22,7 @@ def models(as_json: Json = False) -> None:
         except ConvoyError as error:
             note(f"Warning: {error}")
             continue
-        auxiliary = count_parameters(net.get_submodule("auxiliary")) if name == "googlenet" else 0
+        auxiliary = auxiliary_parameters(net)
         found[name] = {
             "crop": config.crop,
             "parameters": count_parameters(net) - auxiliary,

@@ -1,6 +1,5 @@
 """Scoring, and the commands that show scores."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,11 +9,13 @@ from convoy_platform.cli.options import Detach, Models, Precision, Protocol, Run
 from convoy_platform.cli.output import Json, emit, printable
 from convoy_platform.tables import FORMATS, SUFFIXES, Table, figure
 from convoy_workers.errors import ConvoyError
+from convoy_workers.storage import locate
 
 app = typer.Typer()
 
 Format = Annotated[str | None, typer.Option("--format", help=f"{', '.join(FORMATS)}. Default: by the suffix of --out.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table to this file.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace that file if it exists.")]
 
 
 @app.command("eval")
@@ -56,6 +57,7 @@ def report(
     only: Annotated[str | None, typer.Option(help="classes, confusions or worst-images: all of that table.")] = None,
     form: Format = None,
     out: Out = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Show an evaluation's worst classes, most confused pairs and worst images."""
@@ -67,17 +69,19 @@ def report(
         raise ConvoyError(f"Choose one table with --only: {', '.join(tables)}.")
     shown = {only: tables[only]} if only else {name: entries[:10] for name, entries in tables.items()}
     text = "\n\n".join(_table_of(entries).render(form) for entries in shown.values() if entries)
-    _deliver(found, text, out, as_json)
+    _deliver(found, text, out, overwrite, as_json)
 
 
 @app.command()
-def compare(run_ids: RunIds, form: Format = None, out: Out = None, as_json: Json = False) -> None:
+def compare(
+    run_ids: RunIds, form: Format = None, out: Out = None, overwrite: Overwrite = False, as_json: Json = False
+) -> None:
     """Set runs or evaluations beside the paper's rows, or say why they are not comparable."""
     from convoy_platform.papers import comparison
     from convoy_platform.papers.tables import comparison_table
 
     rows, form = comparison.compare(run_ids), _chosen(form, out)
-    _deliver({"rows": rows}, comparison_table(rows, form).render(form), out, as_json)
+    _deliver({"rows": rows}, comparison_table(rows, form).render(form), out, overwrite, as_json)
 
 
 @app.command()
@@ -85,6 +89,7 @@ def papers(
     paper: Annotated[str | None, typer.Argument(metavar="[PAPER]", help="Default: all five.")] = None,
     form: Format = None,
     out: Out = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """List the published ILSVRC-2012 errors, with those that the papers quote from other teams."""
@@ -94,8 +99,8 @@ def papers(
     if paper not in (None, *PAPERS):
         raise ConvoyError(f"There is no paper '{paper}'. Choose from: {', '.join(PAPERS)}.")
     rows = [row for row in published_rows() if paper in (None, row.paper)]
-    result = {"rows": [asdict(row) | {"quoted": row.is_quoted} for row in rows]}
-    _deliver(result, published_table(rows).render(_chosen(form, out)), out, as_json)
+    result = {"rows": [row.as_json() for row in rows]}
+    _deliver(result, published_table(rows).render(_chosen(form, out)), out, overwrite, as_json)
 
 
 @app.command()
@@ -112,7 +117,11 @@ def cache(clear: Annotated[bool, typer.Option("--clear", help="Empty it.")] = Fa
 
 
 def _chosen(form: str | None, out: Path | None) -> str:
-    return (form or SUFFIXES.get(out.suffix.lower() if out else "", "text")).lower()
+    if form or out is None:
+        return (form or "text").lower()
+    if out.suffix.lower() not in SUFFIXES:
+        raise ConvoyError(f"End the file's name in one of {', '.join(SUFFIXES)}, or give --format.")
+    return SUFFIXES[out.suffix.lower()]
 
 
 def _table_of(entries: list[dict[str, Any]]) -> Table:
@@ -120,9 +129,11 @@ def _table_of(entries: list[dict[str, Any]]) -> Table:
     return Table([*entries[0]], rows)
 
 
-def _deliver(result: dict[str, Any], text: str, out: Path | None, as_json: bool) -> None:
+def _deliver(result: dict[str, Any], text: str, out: Path | None, overwrite: bool, as_json: bool) -> None:
     if out is None:
         emit(result | {"table": text}, as_json, text)
     else:
-        out.write_text(f"{printable(text)}\n", encoding="utf-8")
-        emit(result | {"path": str(out.resolve())}, as_json, f"Wrote {out}.")
+        if (file := locate(out)).exists() and not overwrite:
+            raise ConvoyError(f"{file} exists. Add --overwrite to replace it.")
+        file.write(f"{printable(text)}\n")
+        emit(result | {"path": str(file)}, as_json, f"Wrote {out}.")

@@ -73,6 +73,15 @@ def stop(
 
 
 @app.command()
+def front(run_id: RunId, as_json: Json = False) -> None:
+    """Move a waiting run to the front of the queue."""
+    from convoy_platform.runs.lifecycle import move_to_front
+
+    move_to_front(run_id)
+    show(run_id, as_json)
+
+
+@app.command()
 def delete(
     run_id: RunId,
     yes: Annotated[bool, typer.Option("--yes", help="Confirm; this cannot be undone.")] = False,

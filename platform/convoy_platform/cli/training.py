@@ -1,39 +1,11 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from convoy_platform.cli.options import Assignments, Detach, RunId, Workers, given
-from convoy_platform.cli.output import Json, emit, note
-
-if TYPE_CHECKING:
-    from convoy_platform.specs import JobSpec
+from convoy_platform.cli.output import Json
 
 app = typer.Typer()
-
-
-@app.command()
-def demo(
-    once: Annotated[bool, typer.Option("--once", help="Exit when the runs end.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Pack, train VGG-A, warm start VGG-D, score and compare, all in miniature."""
-    from convoy_platform.cli.following import end_unless_finished, follow
-    from convoy_platform.demo import run_demo
-    from convoy_platform.papers.comparison import compare
-    from convoy_platform.papers.tables import comparison_table
-    from convoy_platform.runs import lifecycle, registry
-    from convoy_platform.runs.summary import summarize
-
-    def carry_out(spec: "JobSpec") -> str:
-        run = follow(lifecycle.submit(spec, detach=False))
-        end_unless_finished(run, as_json)
-        note("")
-        return run["run"]
-
-    trained = run_demo(carry_out)
-    rows = compare(trained)
-    runs = [summarize(registry.current(run_id)) for run_id in trained]
-    emit({"runs": runs, "rows": rows}, as_json, comparison_table(rows, "text").render("text"))
 
 
 @app.command()

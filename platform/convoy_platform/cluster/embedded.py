@@ -58,6 +58,19 @@ def _locked(name: str, mode: int) -> Iterator[bool]:
             yield True
 
 
+def wait_for_end(seconds: float) -> None:
+    """Returns once the cluster has ended, or at once if others still use it."""
+    with _locked("users.lock", fcntl.LOCK_EX | fcntl.LOCK_NB) as is_unused:
+        if is_unused:
+            (_folder() / "address.json").unlink(missing_ok=True)  # tells the keeper not to linger
+    deadline = time.monotonic() + seconds
+    while is_unused and time.monotonic() < deadline:
+        with _locked("keeper.lock", fcntl.LOCK_SH | fcntl.LOCK_NB) as has_ended:
+            if has_ended:
+                return
+        time.sleep(0.1)
+
+
 @contextmanager
 def embedded_cluster(cpus: int, gpus: int) -> Iterator[dict[str, str]]:
     """Keeps the cluster up, and gives the environment that a Ray client needs before it imports Ray."""
@@ -138,6 +151,8 @@ def _keep(cpus: int, gpus: int) -> None:
             "RAY_ADDRESS": context.address_info["gcs_address"],
             "RAY_API_SERVER_ADDRESS": f"http://{context.dashboard_url}",
         }
+        # Without this file, Ray hands a job's driver the address of any cluster that it finds on the machine.
+        Path(scratch, "ray_current_cluster").write_text(addresses["RAY_ADDRESS"])
         address_file.write(json.dumps(addresses))
         vital = [child for child in psutil.Process().children() if child.name() in ("gcs_server", "raylet")]
         last_used = time.monotonic()

@@ -9,14 +9,17 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import psutil
+
 from convoy_platform import environment
+from convoy_platform.runs.table import Row
 from convoy_workers.errors import ConvoyError
 
 DRIVER = "convoy_platform.runs.driver"
 SHARED_STATE = ("CONVOY_STORAGE", "DATABASE_URL", "MLFLOW_TRACKING_URI")
 
 
-def _jobs_address() -> str | None:
+def jobs_address() -> str | None:
     address = environment.ray_address()
     return address if address and address.startswith(("http://", "https://")) else None
 
@@ -26,7 +29,7 @@ def _is_this_machine(address: str) -> bool:
 
 
 def check_launch() -> None:
-    address = _jobs_address()
+    address = jobs_address()
     missing = [name for name in SHARED_STATE if not os.environ.get(name)]
     if address and missing and not _is_this_machine(address):
         raise ConvoyError(
@@ -42,7 +45,7 @@ def driver_log(run_id: str) -> Path:
 def launch_driver(run_id: str, attempt: int, needs_cluster: bool, detach: bool) -> dict[str, Any]:
     """Returns the driver's host and process id, where they are known."""
     arguments = ["-m", DRIVER, run_id, str(attempt)]
-    if needs_cluster and (address := _jobs_address()):
+    if needs_cluster and (address := jobs_address()):
         _submit_ray_job(address, f"{run_id}-{attempt}", arguments)
         return {}
 
@@ -59,6 +62,16 @@ def launch_driver(run_id: str, attempt: int, needs_cluster: bool, detach: bool) 
         )
     threading.Thread(target=driver.wait, daemon=True).start()
     return {"host": environment.host(), "pid": driver.pid}
+
+
+def is_ray_job(row: Row) -> bool:
+    """Whether an active run's driver is, or is about to be, a job on this machine's embedded cluster."""
+    if row.pid is None:
+        return row.cluster in (None, environment.EMBEDDED)
+    try:
+        return row.host == environment.host() and "CONVOY_USER_HOME" in psutil.Process(row.pid).environ()
+    except psutil.Error:
+        return False
 
 
 def _submit_ray_job(address: str, job_id: str, arguments: list[str]) -> None:

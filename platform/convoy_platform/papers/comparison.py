@@ -1,16 +1,15 @@
 """A result beside the paper's row. A difference is given only when the two measure the same thing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from functools import cache
 from typing import Any
 
 from convoy_platform.papers.matching import exact_row, target_row
 from convoy_platform.papers.published import PublishedRow, scale_label
-from convoy_platform.papers.results import Score, Trained, read_evaluation, read_training
+from convoy_platform.papers.results import Score, Trained, read_evaluation, read_training, runs_behind
 from convoy_platform.papers.unlikeness import departures, why_not_comparable
 from convoy_platform.runs import registry
-from convoy_platform.runs.records import InputModel, run_folder
+from convoy_platform.runs.records import InputModel
 from convoy_workers.errors import ConvoyError
 from convoy_workers.evaluation.protocols import describe_protocols
 
@@ -28,8 +27,7 @@ def compare(run_ids: Sequence[str]) -> list[Comparison]:
         if (row := registry.current(run_id)).kind == "train":
             rows += rows_of_training(read_training(run_id), evaluations())
         elif score := read_evaluation(row):
-            kept = [net.run for net in score.nets if net.run and run_folder(net.run).record.exists()]
-            rows.append(comparison_row(score.nets, score, {run: read_training(run) for run in kept}))
+            rows.append(comparison_row(score.nets, score, runs_behind(score)))
         else:
             raise ConvoyError(f"{run_id} is neither a training run nor a finished evaluation.")
     return rows
@@ -43,9 +41,22 @@ def rows_of_training(run: Trained, evaluations: Sequence[Score]) -> list[Compari
     rows = [comparison_row([run.net], score, {run.id: run}) for score in [run.score, *scores] if score]
     rows = rows or [comparison_row([run.net], None, {run.id: run})]
     # Those that come closest. A score on the training images never stands in.
-    distances = [(row["split"] != "val", not row["same_protocol"], len(row["reasons"])) for row in rows]
+    distances = [
+        (
+            row["split"] != "val",
+            not row["comparable"],
+            not row["comparable"] and row["data"] != run.spec.data,
+            not row["same_protocol"],
+            len(row["reasons"]),
+        )
+        for row in rows
+    ]
     closest = [row for row, distance in zip(rows, distances, strict=True) if distance == min(distances)]
-    return list({row["protocol"]: row for row in closest}.values()) if closest[0]["same_protocol"] else closest[-1:]
+    return (
+        list({(row["protocol"], row["data"], row["images"]): row for row in closest}.values())
+        if closest[0]["same_protocol"]
+        else closest[-1:]
+    )
 
 
 def comparison_row(nets: Sequence[InputModel], score: Score | None, runs: Mapping[str, Trained]) -> Comparison:
@@ -62,11 +73,12 @@ def comparison_row(nets: Sequence[InputModel], score: Score | None, runs: Mappin
         "step": nets[0].step if is_single else None,
         "evaluation": score and score.evaluation,
         "protocol": score and describe_protocols(score.protocols),
+        "data": score and score.data_location,
         "split": score and score.split,
         "images": score and score.tally.images,
         **_figures("top1", score, None if reasons else paper),
         **_figures("top5", score, None if reasons else paper),
-        "paper": paper and asdict(paper) | {"protocol": paper.protocol},
+        "paper": paper and paper.as_json(),
         "same_protocol": exact is not None,
         "comparable": not reasons,
         "reasons": reasons,

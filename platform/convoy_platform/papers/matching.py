@@ -22,6 +22,11 @@ def choose_protocols(nets: Sequence[InputModel], methods: str, scales: Sequence[
     return tuple(default_protocol(methods, net.model.crop, net.train_scale) for net in nets)
 
 
+def same_cell(row: PublishedRow) -> str:
+    """Equal for rows that print the same experiment, as several tables may."""
+    return f"{row.paper} {row.model} {row.train_scale} {row.split} {row.protocol}"
+
+
 def recipe_of(net: InputModel) -> Recipe | None:
     """The recipe that the net began as, if that is for its model; or else its model's. None for a user's net."""
     if net.recipe in recipe_names() and (recipe := shipped_recipe(net.recipe)).spec.model.name == net.model.name:

@@ -1,14 +1,16 @@
 """The ILSVRC-2012 classification errors that the papers print, from results.csv."""
 
 import csv
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from convoy_workers.evaluation.protocols import Protocol
 
 # The digest is of the 1,000 sorted wnids, one to a line.
 ILSVRC_CLASSES_SHA256 = "385e0240499426c022b773be1ae4da780f057b89c9694c7f47199f62746b6edd"
+CLASSIFICATION = "ilsvrc2012_cls"
 ILSVRC_IMAGES = {"train": 1_281_167, "val": 50_000}
 
 PAPERS = {
@@ -17,6 +19,13 @@ PAPERS = {
     "zfnet": "Zeiler and Fergus",
     "overfeat": "Sermanet et al.",
     "alexnet": "Krizhevsky et al.",
+}
+TITLES = {
+    "vgg": ("VGG", "Very Deep Convolutional Networks for Large-Scale Image Recognition"),
+    "googlenet": ("GoogLeNet", "Going Deeper with Convolutions"),
+    "zfnet": ("ZFNet", "Visualizing and Understanding Convolutional Networks"),
+    "overfeat": ("OverFeat", "Integrated Recognition, Localization and Detection using Convolutional Networks"),
+    "alexnet": ("AlexNet", "ImageNet Classification with Deep Convolutional Neural Networks"),
 }
 METHODS = {
     "single_crop": "center",
@@ -64,6 +73,13 @@ class PublishedRow:
         return self.setting.startswith("quoted")
 
     @property
+    def place(self) -> str:
+        return place_in_paper(self.table)
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"protocol": self.protocol, "quoted": self.is_quoted}
+
+    @property
     def members(self) -> list[tuple[str, str]]:
         """Each net's model and training scale, sorted."""
         models = self.model.split("+")
@@ -82,15 +98,32 @@ def scale_label(scale: tuple[int, int]) -> str:
     return "-".join(map(str, dict.fromkeys(scale)))
 
 
+def place_in_paper(table: str) -> str:
+    if table.isdecimal():
+        return f"table {table}"
+    return table.replace("fig", "figure ").replace("eccv", "ECCV table ").replace("text", "in the text")
+
+
 @cache
 def published_rows() -> list[PublishedRow]:
     errors: dict[tuple[tuple[str, str], ...], dict[str, float]] = {}
-    with (Path(__file__).parent / "results.csv").open(newline="", encoding="utf-8") as file:
-        for line in csv.DictReader(file):
-            metric, value = line.pop("metric"), line.pop("value")
-            if line["task"] == "ilsvrc2012_cls":
-                errors.setdefault(tuple(line.items()), {})[metric] = float(value)
+    for line in _read_lines():
+        metric, value = line.pop("metric"), line.pop("value")
+        if line["task"] == CLASSIFICATION:
+            errors.setdefault(tuple(line.items()), {})[metric] = float(value)
     return [_row(dict(line), found) for line, found in errors.items()]
+
+
+@cache
+def other_figures(paper: str) -> list[dict[str, str]]:
+    """Of localisation, detection, transfer and other data sets."""
+    lines = (line for line in _read_lines() if line["paper"] == paper and line["task"] != CLASSIFICATION)
+    return [line | {"place": place_in_paper(line["table"])} for line in lines]
+
+
+def _read_lines() -> list[dict[str, str]]:
+    with (Path(__file__).parent / "results.csv").open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
 
 
 def _row(line: dict[str, str], errors: dict[str, float]) -> PublishedRow:

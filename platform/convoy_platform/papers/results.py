@@ -27,6 +27,7 @@ class Score:
     tally: Tally
     split: str
     data: DataFacts
+    data_location: str
     evaluation: str | None = None
     """None for the score taken during training."""
 
@@ -52,7 +53,7 @@ class Trained:
     def score(self) -> Score | None:
         if self.validation is None:
             return None
-        return Score((self.net,), (self.spec.validation_protocol,), self.validation, "val", self.data)
+        return Score((self.net,), (self.spec.validation_protocol,), self.validation, "val", self.data, self.spec.data)
 
 
 def read_training(run_id: str) -> Trained:
@@ -64,11 +65,17 @@ def read_training(run_id: str) -> Trained:
     return Trained(run_id, status, spec, record.data, step, source, validation)
 
 
+def runs_behind(score: Score) -> dict[str, Trained]:
+    """The training runs of its nets, where they have one and it has not been deleted."""
+    return {net.run: read_training(net.run) for net in score.nets if net.run and run_folder(net.run).record.exists()}
+
+
 def read_evaluation(row: Row) -> Score | None:
     if row.kind != "eval" or row.status != Status.FINISHED:
         return None
     folder = run_folder(row.id)
     record, attempt = read_run_record(folder), folder.attempt(row.attempt)
     spec, result = read_spec(attempt), Outcome.model_validate_json(attempt.outcome.read()).result
+    tally = Tally.model_validate(result)
     assert isinstance(spec, EvalSpec) and spec.per_model and record.data
-    return Score(tuple(record.inputs), spec.per_model, Tally.model_validate(result), spec.split, record.data, row.id)
+    return Score(tuple(record.inputs), spec.per_model, tally, spec.split, record.data, spec.data, row.id)

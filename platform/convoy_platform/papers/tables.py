@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from convoy_platform.papers.comparison import Comparison
 from convoy_platform.papers.published import PAPERS, PublishedRow
 from convoy_platform.tables import Cell, Figure, Table, figure
+from convoy_workers.storage import locate
 
 TOPS = {"top1": "top-1", "top5": "top-5"}
 
@@ -20,10 +21,21 @@ def comparison_table(rows: Sequence[Comparison], form: str) -> Table:
         for row in rows
     }
     cells = [
-        [row["run"], row["model"], row["protocol"], *(cell for top in TOPS for cell in _brief(row, top)), _source(row)]
+        [
+            row["run"],
+            row["model"],
+            _images(row),
+            row["protocol"],
+            *(cell for top in TOPS for cell in _brief(row, top)),
+            _source(row),
+        ]
         for row in rows
     ]
-    return Table(["run", "model", "protocol", *figures, "paper's row"], cells, [*notes])
+    return Table(["run", "model", "images", "protocol", *figures, "paper's row"], cells, [*notes])
+
+
+def _images(row: Comparison) -> str | None:
+    return row["data"] and f"{row['images']:,} of {locate(row['data']).name}, {row['split']}"
 
 
 def _brief(row: Comparison, top: str) -> list[Cell]:
@@ -39,14 +51,15 @@ def _source(row: Comparison) -> str | None:
     if not (paper := row["paper"]):
         return None
     scale = f", S={paper['train_scale']}" if paper["train_scale"] else ""
-    return f"{PAPERS[paper['paper']]}, table {paper['table']}{scale}, {paper['protocol']}"
+    note = f" ({paper['setting']})" if paper["setting"] else ""
+    return f"{PAPERS[paper['paper']]}, table {paper['table']}{scale}, {paper['protocol']}{note}"
 
 
 def _in_full(rows: Sequence[Comparison]) -> Table:
     def columns(row: Comparison) -> dict[str, Cell]:
         cells = {
             key: row[key]
-            for key in ("run", "evaluation", "model", "nets", "train_scale", "protocol", "split", "images")
+            for key in ("run", "evaluation", "model", "nets", "train_scale", "protocol", "data", "split", "images")
         }
         for top in TOPS:
             low, high = row[f"{top}_interval"] or (None, None)

@@ -8,7 +8,7 @@ from typing import Any
 
 from convoy_platform.recipes.layers import SMALL_SCHEDULE, Layer, apply_layer
 from convoy_platform.recipes.yaml_files import read_settings_file
-from convoy_platform.specs import TrainSpec, flatten, parse
+from convoy_platform.specs import TrainSpec, differences, flatten, parse
 from convoy_workers.errors import ConvoyError
 from convoy_workers.settings import Settings
 
@@ -50,7 +50,20 @@ def shipped_recipe(name: str) -> Recipe:
     for values in _lineage(SHIPPED / f"{name}.yaml"):
         departures = [*about.get("departures", ()), *values["about"].get("departures", ())]
         about |= values["about"] | {"departures": departures}
-    return Recipe(name, parse(About, about), build_spec(name, [{"data": "-"}]))
+    return Recipe(name, parse(About, about), plain_spec(name, None))
+
+
+def follows_its_recipe(spec: TrainSpec) -> bool:
+    """Whether it trains the recipe's net at the recipe's scale. Other settings may differ."""
+    if spec.recipe not in recipe_names():
+        return False
+    plain = plain_spec(spec.recipe, spec.preset)
+    return not {"model.name", "model.width", "model.crop", "augment.scale"} & differences(plain, spec).keys()
+
+
+@cache
+def plain_spec(recipe: str, preset: str | None) -> TrainSpec:
+    return build_spec(recipe, [{"data": "-", "preset": preset}])
 
 
 def build_spec(recipe_or_file: str, layers: Sequence[Layer]) -> TrainSpec:

@@ -1,7 +1,6 @@
 """Submitting, stopping, resuming and deleting runs. Every interface ends up here."""
 
 import json
-import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,10 +11,12 @@ from convoy_platform import environment
 from convoy_platform.cluster.launch import driver_log, launch_driver
 from convoy_platform.recipes.layers import Layer, overlay
 from convoy_platform.runs import registry
+from convoy_platform.runs.curves import forget_history
 from convoy_platform.runs.preflight.jobs import check_job, check_resume
 from convoy_platform.runs.records import (
     AttemptRecord,
     RunRecord,
+    new_run_id,
     posterior_cache,
     read_spec,
     recorded_attempts,
@@ -32,13 +33,13 @@ from convoy_workers.storage import locate
 POLL_SECONDS = 0.2
 
 
-def submit(spec: JobSpec, detach: bool = True) -> str:
+def submit(spec: JobSpec, detach: bool = True, pack_on_cluster: bool = False) -> str:
     """Check a job, queue it and return its run id. Unless detached, the run stops when this process ends."""
     checked = check_job(spec)
     spec, inputs = checked.spec, checked.inputs
     if isinstance(spec, EvalSpec):
         posterior_cache().trim(environment.cache_bytes())
-    run_id = f"{spec.model.name if isinstance(spec, TrainSpec) else spec.kind}-{secrets.token_hex(4)}"
+    run_id = new_run_id(spec.model.name if isinstance(spec, TrainSpec) else spec.kind)
     run, table = run_folder(run_id), run_table()
     record = RunRecord(
         id=run_id, kind=spec.kind, created=time.time(), data=checked.data, inputs=[m.record for m in inputs]
@@ -57,11 +58,11 @@ def submit(spec: JobSpec, detach: bool = True) -> str:
     table.add(Row(run_id, spec.kind, record.created, Status.QUEUED, 1, None, _cluster_of(spec), 0.0, now, now))
     with _failing_on_error(run_id, 1):
         run.record.write(record.model_dump_json(indent=1))
-        _launch(run_id, 1, spec, detach)
+        _launch(run_id, 1, pack_on_cluster or isinstance(spec, ClusterJob), detach)
     return run_id
 
 
-def resume(run_id: str, changes: Layer, detach: bool = True) -> None:
+def resume(run_id: str, changes: Layer, detach: bool = True, pack_on_cluster: bool = False) -> None:
     run = run_folder(run_id)
     row = registry.current(run_id)
     if row.status in ACTIVE and run.attempt(row.attempt).stop_request.exists():
@@ -78,7 +79,7 @@ def resume(run_id: str, changes: Layer, detach: bool = True) -> None:
         raise ConvoyError(f"{run_id} has just been resumed or deleted by someone else.")
     with _failing_on_error(run_id, row.attempt + 1):
         _write_attempt(run, row.attempt + 1, spec, notices)
-        _launch(run_id, row.attempt + 1, spec, detach)
+        _launch(run_id, row.attempt + 1, pack_on_cluster or isinstance(spec, ClusterJob), detach)
 
 
 def request_stop(run_id: str, force: bool = False) -> None:
@@ -88,6 +89,13 @@ def request_stop(run_id: str, force: bool = False) -> None:
         run_folder(run_id).attempt(row.attempt).stop_request.write(b"")
         if force:
             registry.end_attempt(run_id, row.attempt, Outcome(status="stopped", reason="By force."))
+
+
+def move_to_front(run_id: str) -> None:
+    row = registry.current(run_id)
+    if row.status != Status.QUEUED or row.cluster is None:
+        raise ConvoyError(f"{run_id} is not waiting in the queue.")
+    run_table().renew(run_id, row.attempt, queued_at=run_table().active(row.cluster)[0].queued_at - 1)
 
 
 def wait(run_id: str, on_poll: Callable[[Row], None] = lambda row: None) -> Row:
@@ -110,6 +118,7 @@ def delete(run_id: str) -> None:
     run.record.delete()
     run.location.delete()
     driver_log(run_id).unlink(missing_ok=True)
+    forget_history(run_id)
 
 
 def _cluster_of(spec: JobSpec) -> str | None:
@@ -123,8 +132,8 @@ def _write_attempt(run: RunFolder, number: int, spec: JobSpec, notices: Sequence
         attempt.log(notice)
 
 
-def _launch(run_id: str, number: int, spec: JobSpec, detach: bool) -> None:
-    run_table().renew(run_id, number, **launch_driver(run_id, number, isinstance(spec, ClusterJob), detach))
+def _launch(run_id: str, number: int, on_cluster: bool, detach: bool) -> None:
+    run_table().renew(run_id, number, **launch_driver(run_id, number, on_cluster, detach))
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import hashlib
 import importlib.metadata
 import platform
 import re
+import secrets
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -67,6 +68,12 @@ class AttemptRecord(BaseModel):
     format: Literal[1] = 1
     spec: JobSpec
     created: float
+
+
+def new_run_id(name: str) -> str:
+    """A user's net may be called anything."""
+    prefix = re.sub(r"[^a-z0-9]+", "-", name.lower()).lstrip("-0123456789")[:50].rstrip("-")
+    return f"{prefix or 'net'}-{secrets.token_hex(4)}"
 
 
 def run_folder(run_id: str) -> RunFolder:

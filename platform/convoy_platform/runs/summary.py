@@ -1,6 +1,8 @@
 """What users see of a run, read from its folder."""
 
+import time
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from convoy_platform.runs.records import read_spec, recorded_attempts, run_folder
@@ -12,7 +14,10 @@ from convoy_workers.evaluation.protocols import summarize_protocols
 from convoy_workers.evaluation.report import Report
 from convoy_workers.progress import read_progress
 from convoy_workers.run_folder import Outcome, RunFolder, read_record
+from convoy_workers.storage import Location
 from convoy_workers.training.checkpoints import best_checkpoint, list_checkpoints
+
+IDLE_SECONDS_WORTH_SHOWING = 60
 
 
 def summarize(row: Row) -> dict[str, Any]:
@@ -64,12 +69,29 @@ def _training_figures(run: RunFolder, spec: TrainSpec) -> dict[str, Any]:
     }
 
 
+def idle_seconds(progress: dict[str, Any]) -> float | None:
+    """Since a run last got on, if that is long enough to mention."""
+    idle = time.time() - progress["changed"]
+    return idle if idle > IDLE_SECONDS_WORTH_SHOWING else None
+
+
 def read_report(row: Row) -> Report:
     report = read_record(run_folder(row.id).attempt(row.attempt).report, Report)
     if report is None:
         mend = f" `convoy eval {row.id} --data DEST` makes one." if row.kind == "train" else ""
         raise ConvoyError(f"{row.id} is not a finished evaluation.{mend}")
     return report
+
+
+def last_lines(run_id: str, messages: int) -> list[str]:
+    attempts = run_folder(run_id).attempts()
+    files = [(attempt.messages, name) for attempt in attempts for name in attempt.messages.names()[-messages:]]
+    return [line for folder, name in files[-messages:] for line in _read_message(folder / name)]
+
+
+@lru_cache(10_000)
+def _read_message(file: Location) -> list[str]:
+    return file.read().decode().splitlines()
 
 
 class LogReader:
@@ -85,6 +107,6 @@ class LogReader:
         for attempt in self._run.attempts():
             if attempt.number >= self._first_attempt:
                 for name in [name for name in attempt.messages.names() if name not in self._seen]:
-                    lines += (attempt.messages / name).read().decode().splitlines()
+                    lines += _read_message(attempt.messages / name)
                     self._seen.add(name)
         return lines

@@ -28,7 +28,8 @@ def compute_on_rank(attempt: AttemptFolder, world: "World") -> Outcome:
     assert not isinstance(spec, PackSpec)
     check_data_unchanged(attempt.run, open_dataset(spec.data))  # it may have been packed anew while the run waited
     if world.is_leader:
-        attempt.versions.write(json.dumps(installed_versions() | {"device": world.device_name}, indent=1))
+        device = {"device": world.device_name, "device_type": world.device.type}
+        attempt.versions.write(json.dumps(installed_versions() | device, indent=1))
     if isinstance(spec, TrainSpec):
         return train(spec, attempt, world)
     # Found from the run, because a worker need not have the environment that names the storage.

@@ -80,6 +80,15 @@ def delete(run_id: str) -> None:
         raise ConvoyError(f"{run_id} is kept, because MLflow could not delete it: {brief(error)}") from error
 
 
+def page_of(run_id: str) -> str | None:
+    """The run's address within MLflow's UI."""
+    try:
+        tracked = _find(connect(tracking_uri()), run_id)
+    except Exception as error:
+        raise ConvoyError(f"MLflow failed: {brief(error)}") from error
+    return tracked and f"#/experiments/{tracked.info.experiment_id}/runs/{tracked.info.run_id}"
+
+
 def _try_sync(run: RunFolder) -> str | None:
     try:
         sync(run)

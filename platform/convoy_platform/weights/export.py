@@ -22,6 +22,8 @@ def export_model(reference: str, form: str, out: str | None, name: str | None, o
         raise ConvoyError("--name is a name in MLflow's registry. Leave it out, or use --format mlflow.")
     if not out and form != "mlflow":
         raise ConvoyError("Name the file to write with --out.")
+    if out and out.endswith("/") and form != "mlflow":
+        raise ConvoyError(f"{out} names a folder, and this format is one file. Change --out.")
     target = locate(out) if out else None
     if target:
         _check_target(target, form == "mlflow", overwrite)

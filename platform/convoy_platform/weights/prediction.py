@@ -1,5 +1,6 @@
 """Classifying loose images on this process's CPU, by the code that evaluation uses."""
 
+import io
 import itertools
 import os
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from PIL.Image import Image as Picture
 
 from convoy_platform.papers.matching import choose_protocols
 from convoy_platform.runs.model_references import resolve_model
@@ -27,8 +29,9 @@ from convoy_workers.world import World
 
 TOP = 5
 
-Image = str | os.PathLike[str] | bytes
-"""A file, or its contents."""
+Image = str | os.PathLike[str] | bytes | Picture
+"""A file, its contents, or a Pillow image."""
+ONE_IMAGE = (str, os.PathLike, bytes, Picture)
 
 
 class PredictOptions(Settings):
@@ -49,7 +52,7 @@ class Guess:
 @dataclass(frozen=True)
 class Prediction:
     image: str | None
-    """None for an image that came as bytes."""
+    """None for an image that did not come as a file."""
     top: list[Guess]
     error: str | None = None
 
@@ -76,7 +79,7 @@ class Classifier:
 
     def predict_all(self, images: Image | Iterable[Image], top: int = TOP) -> Iterator[Prediction]:
         """Of images and folders of them, in order. An image that cannot be used gets an `error` and no classes."""
-        given = [images] if isinstance(images, str | os.PathLike | bytes) else images
+        given = [images] if isinstance(images, ONE_IMAGE) else images
         waiting = itertools.chain.from_iterable(map(_images_in, given))
         while block := list(itertools.islice(waiting, IMAGES_PER_BLOCK)):
             yield from self._predict_block(block, top)
@@ -92,13 +95,24 @@ class Classifier:
                 errors[position] = getattr(error, "strerror", None) or str(error)
         guesses = dict(zip(usable, self._guess([*usable.values()], top) if usable else [], strict=True))
         for position, image in enumerate(images):
-            name = None if isinstance(image, bytes) else os.fspath(image)
+            name = os.fspath(image) if isinstance(image, str | os.PathLike) else None
             yield Prediction(name, guesses.get(position, []), errors.get(position))
 
     def _read(self, image: Image) -> bytes:
-        if not isinstance(image, bytes):
+        if not isinstance(image, ONE_IMAGE):
+            raise ConvoyError(
+                f"give a path, bytes or a Pillow image, not a {type(image).__name__}; predict_all takes several"
+            )
+        if isinstance(image, Picture):
+            (image if image.mode.startswith("I;16") else image.convert("RGB")).save(
+                lossless := io.BytesIO(), "PNG", compress_level=0
+            )
+            image = lossless.getvalue()
+        elif not isinstance(image, bytes):
             if not (file := locate(image)).exists():
-                raise ConvoyError("no image is there")
+                raise ConvoyError(
+                    "it is a folder, which predict_all takes" if len(_images_in(image)) > 1 else "no image is there"
+                )
             image = file.read()
         height, width = checked_size(image)
         for cutter in self._cutters:
@@ -120,7 +134,7 @@ class Classifier:
 
 def _images_in(place: Image) -> list[Image]:
     """A folder's images at any depth. Anything else, and a folder without images, stands for itself."""
-    if isinstance(place, bytes) or not place or not (folder := Path(place).expanduser()).is_dir():
+    if not isinstance(place, str | os.PathLike) or not place or not (folder := Path(place).expanduser()).is_dir():
         return [place]
     files = (file for file in folder.rglob("*") if IMAGE_SUFFIX.search(file.name) and not file.is_dir())
     return [*sorted(file for file in files if not any(map(is_junk, file.relative_to(folder).parts)))] or [place]

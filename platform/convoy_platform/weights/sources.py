@@ -18,9 +18,12 @@ def find_weights(reference: str) -> tuple[str, Location]:
     """The reference as it should be recorded, and a weights file in Convoy's form."""
     source, colon, name = reference.partition(":")
     if colon and source == "hf":
-        return reference, _from_hub(name)
+        return f"hf:{name.lstrip('/')}", _from_hub(name.lstrip("/"))
     if colon and source == "torchvision":
         return reference, _converted(downloads.torchvision_file(name), TimmConfig())
+    if "://" not in reference and Path(reference).is_dir():  # a downloaded repository
+        inside = (path for name in HUB_WEIGHTS if (path := Path(reference, name)).exists())
+        reference = str(next(inside, reference))
     if not (file := locate(reference)).exists():
         raise ConvoyError(
             f"'{reference}' is neither a run nor a weights file. `convoy runs` lists the runs, "

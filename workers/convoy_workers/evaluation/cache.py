@@ -16,9 +16,10 @@ import torch
 from torch import Tensor
 
 import convoy_workers
+from convoy_workers.data.net_input import Normalizer
 from convoy_workers.evaluation.cache_folder import CacheFolder
 from convoy_workers.evaluation.posteriors import Member, Task, tasks_of
-from convoy_workers.models.catalog import own_nets
+from convoy_workers.models.catalog import BUILDERS, own_nets
 
 
 class CachedPosteriors:
@@ -29,7 +30,9 @@ class CachedPosteriors:
         self.stored = 0
         """Pairs of an image and a view that had to be computed."""
         libraries = [library.__version__ for library in (torch, np, PIL, simplejpeg)]
-        origins = {member: [digest, _code_digest(member)] for member, digest in weights_sha256.items()}
+        origins = {
+            member: [digest, _code_digest(member), _behaviour(member)] for member, digest in weights_sha256.items()
+        }
         self._entries = {
             (member, view): _digest([*origins[member], view, circumstances, libraries])
             for member, view in tasks_of([*weights_sha256])
@@ -58,6 +61,16 @@ class CachedPosteriors:
 
 def _digest(facts: object) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+
+@torch.no_grad()
+def _behaviour(member: Member) -> list[list[float]] | None:
+    """A user's net may call code from anywhere, so it is also known by what it answers to fixed noise."""
+    if member.card.model.name in BUILDERS:
+        return None
+    crop, device = member.card.model.crop, next(member.net.parameters()).device
+    noise = torch.randint(256, (2, crop, crop, 3), generator=torch.Generator().manual_seed(0)).to(device)
+    return member.net.eval()(Normalizer(member.card.pixel_mean, member.card.pixel_std, device)(noise)).tolist()
 
 
 def _code_digest(member: Member) -> str:

@@ -42,7 +42,7 @@ def evaluate(config: EvalConfig, attempt: AttemptFolder, world: World, cache_fol
     if config.cache:
         digests = {member: file.sha256() for member, file in zip(members, files, strict=True)}
         shards = [shard.sha256 for shard in dataset.describe_split(config.split).shards]
-        cache = CachedPosteriors(cache_folder, digests, [precision, world.device.type, *shards])
+        cache = CachedPosteriors(cache_folder, digests, [precision, world.device_kind, *shards])
         if world.is_leader:
             cache.mark_used(len(split))
 

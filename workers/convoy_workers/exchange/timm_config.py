@@ -1,12 +1,12 @@
 """The classes and preprocessing of a foreign VGG: those in timm's config.json, or else ImageNet's usual ones."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
 from convoy_workers.data.config import MAX_SIDE
+from convoy_workers.data.ilsvrc import ilsvrc_classes
 from convoy_workers.errors import ConvoyError
 from convoy_workers.exchange.vgg_layouts import STANDARD_MEAN, STANDARD_STD
 from convoy_workers.models.config import ModelCard, ModelConfig
@@ -69,11 +69,3 @@ def read_config(file: Location | None) -> TimmConfig:
         raise ConvoyError(f"Correct {'.'.join(map(str, problem['loc']))} in {file}: {problem['msg']}.") from error
     except ValueError as error:
         raise ConvoyError(f"{file} may describe these weights, but is not JSON. Correct or move it.") from error
-
-
-def ilsvrc_classes() -> tuple[list[str], list[str]]:
-    """The wnids, and words for each."""
-    from torchvision.models import VGG16_Weights  # takes a second or two
-
-    _credit, *wnids = Path(__file__).with_name("ilsvrc_wnids.txt").read_text().splitlines()
-    return wnids, VGG16_Weights.IMAGENET1K_V1.meta["categories"]

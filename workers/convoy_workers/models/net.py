@@ -48,7 +48,7 @@ class Net(nn.Module):
 
 def in_fp32(output_layer: nn.Module, hidden: Tensor) -> Tensor:
     """With bf16's 8 bits, the top classes would often tie."""
-    with torch.autocast(hidden.device.type, enabled=False):
+    with torch.autocast("cuda" if hidden.is_cuda else "cpu", enabled=False):
         return output_layer(hidden.float())
 
 

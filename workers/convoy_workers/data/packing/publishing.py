@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from convoy_workers.data.ilsvrc import with_ilsvrc_words
 from convoy_workers.data.manifest import (
     MANIFEST_FILE,
     Manifest,
@@ -57,7 +58,7 @@ def publish(
             moves |= {receipt.path: shard.path for receipt, shard in zip(receipts, splits[name].shards, strict=True)}
     manifest = Manifest(
         classes=list(shards.classes),
-        class_names=list(shards.classes.values()),
+        class_names=list(with_ilsvrc_words(shards.classes).values()),
         splits=splits,
         skipped=skipped,
         short_side=config.short_side,

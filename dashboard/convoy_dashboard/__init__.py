@@ -1,0 +1,1 @@
+"""Pages and a REST API, as thin views over the platform."""

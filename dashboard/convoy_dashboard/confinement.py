@@ -1,0 +1,75 @@
+"""The dashboard's users reach only the data roots, and the data sets that runs already use."""
+
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from convoy_dashboard.models import DataSet
+from convoy_platform import environment
+from convoy_platform.recipes.library import recipe_names
+from convoy_platform.runs.records import RUN_ID
+from convoy_platform.specs import EvalSpec, JobSpec, TrainSpec
+from convoy_workers.errors import ConvoyError
+from convoy_workers.storage import Location, locate
+
+PUBLISHED = ("hf:", "torchvision:")
+
+
+def confine(spec: JobSpec) -> JobSpec:
+    """The spec with each of its paths made absolute, or a refusal that starts with the path's key."""
+    changes: dict[str, Any]
+    if isinstance(spec, TrainSpec):
+        check_recipe(spec.recipe)
+        warm_start = spec.init.warm_start and confine_model(spec.init.warm_start, "init.warm_start")
+        changes = {"data": confine_data(spec.data), "init": spec.init.model_copy(update={"warm_start": warm_start})}
+    elif isinstance(spec, EvalSpec):
+        changes = {
+            "data": confine_data(spec.data),
+            "models": tuple(confine_model(model, "models") for model in spec.models),
+            "blacklist": spec.blacklist and _path(spec.blacklist, "blacklist"),
+        }
+    else:
+        paths = {key: getattr(spec, key) for key in ("source", "dest", "classes", "labels")}
+        changes = {key: _path(path, key) for key, path in paths.items() if path}
+    return spec.model_copy(update=changes)
+
+
+def check_recipe(name: str | None) -> None:
+    """A spec file will not do, as it could be any file."""
+    if name is not None and name not in recipe_names():
+        raise ConvoyError(f"recipe: choose from {', '.join(recipe_names())}.")
+
+
+def confine_model(reference: str, key: str) -> str:
+    is_named = RUN_ID.fullmatch(reference.partition("@")[0]) or reference.startswith(PUBLISHED)
+    return reference if is_named else _path(reference, key)
+
+
+def confine_data(place: str) -> str:
+    return place if "\0" not in place and DataSet.objects.filter(location=place).exists() else _path(place, "data")
+
+
+def _path(place: str, key: str) -> str:
+    """A relative path starts from the first root that holds its first part, or else from Convoy's own."""
+    roots = environment.data_roots()
+    try:
+        if "://" not in place and not place.startswith(("/", "~")):
+            first = place.partition("/")[0]
+            place = str(next((root for root in roots if first in root.names()), roots[0]) / place)
+        location = locate(place)  # follows links
+    except (ConvoyError, OSError, ValueError, RuntimeError) as error:
+        raise ConvoyError(f"{key}: that is not a usable path ({error}).") from error
+    if not any(_holds(root, location) for root in roots):
+        raise ConvoyError(
+            f"{key}: it lies outside the data roots, which are {', '.join(map(str, roots))}. "
+            "`convoy up --data-root FOLDER` adds one."
+        )
+    return str(location)
+
+
+def _holds(root: Location, location: Location) -> bool:
+    if "://" not in root.uri:
+        return "://" not in location.uri and Path(location.uri).is_relative_to(root.uri)
+    # The options name the server, so they must be the root's own.
+    (base, _, options), (path, _, their_options) = root.uri.partition("?"), location.uri.partition("?")
+    is_plain = ".." not in PurePosixPath(path).parts and "#" not in path
+    return is_plain and options == their_options and f"{path}/".startswith(f"{base.rstrip('/')}/")

@@ -1,0 +1,181 @@
+"""The New job forms. Their fields come from the specs' types, and what is typed is read as `--set` reads it."""
+
+import re
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from convoy_dashboard.confinement import check_recipe
+from convoy_dashboard.filters import as_typed
+from convoy_platform.recipes.layers import read_assignments
+from convoy_platform.recipes.library import build_spec, plain_spec
+from convoy_platform.specs import EvalSpec, JobSpec, PackSpec, TrainSpec, flatten, parse, setting_fields
+
+
+@dataclass
+class Setting:
+    key: str
+    help: str
+    default: str
+    value: str
+    choices: list[tuple[str, str]]
+    error: str = ""
+
+    @property
+    def departs(self) -> bool:
+        return self.value != self.default
+
+
+class JobForm(ABC):
+    main_keys: tuple[str, ...]
+    """Shown first, and no departure from a paper."""
+    hidden_keys: tuple[str, ...] = ("kind",)
+
+    def __init__(self, kind: type[JobSpec], defaults: Mapping[str, Any], typed: Mapping[str, str]) -> None:
+        self.errors: list[str] = []
+        self.settings: dict[str, Setting] = {}
+        for key, field in setting_fields(kind):
+            if not key.startswith(self.hidden_keys):
+                default = as_typed(defaults.get(key, None if field.is_required() else field.default))
+                value = typed.get(key, default).strip()
+                self.settings[key] = Setting(
+                    key, (field.description or "").replace("`", ""), default, value, _choices(field)
+                )
+
+    @abstractmethod
+    def spec(self) -> JobSpec: ...
+
+    @abstractmethod
+    def arguments(self) -> list[str]: ...
+
+    @property
+    def command(self) -> str:
+        words = (f"\\\n  {word}" if word.startswith("--") else word for word in map(shlex.quote, self.arguments()))
+        return " ".join(["convoy", *words])
+
+    @property
+    def changes(self) -> dict[str, str]:
+        return {key: setting.value for key, setting in self.settings.items() if setting.departs}
+
+    @property
+    def main(self) -> list[Setting]:
+        return [self.settings[key] for key in self.main_keys]
+
+    @property
+    def departures(self) -> list[Setting]:
+        return [setting for key, setting in self.settings.items() if setting.departs and key not in self.main_keys]
+
+    @property
+    def groups(self) -> list[tuple[str, list[Setting], bool]]:
+        """Each with its name, and whether it holds something that should be seen."""
+        found: dict[str, list[Setting]] = {}
+        for key, setting in self.settings.items():
+            if key not in self.main_keys:
+                found.setdefault(key.partition(".")[0] if "." in key else "more", []).append(setting)
+        ordered = sorted(found.items(), key=lambda item: item[0] in ("resources", "more"))
+        return [(name, members, any(each.departs or each.error for each in members)) for name, members in ordered]
+
+    def refuse(self, message: str) -> None:
+        """Each line goes beside the first setting that it names."""
+        dotted = "|".join(re.escape(key) for key in self.settings if "." in key or key == "workers")
+        plain = "|".join(map(re.escape, self.settings))
+        for line in message.splitlines():
+            named = re.match(rf"({plain})(?=:| is required)", line) or (
+                re.search(rf"\b({dotted})\b", line) if dotted else None
+            )
+            if named:
+                self.settings[named[1]].error = line.removeprefix(f"{named[1]}: ")
+            else:
+                self.errors.append(line)
+
+    def _layer(self, changes: Mapping[str, str]) -> dict[str, Any]:
+        paths = ("data", "source", "dest", "classes", "labels", "blacklist")
+        read = read_assignments(f"{key}={value}" for key, value in changes.items() if key not in paths)
+        return read | {key: value for key, value in changes.items() if key in paths}
+
+    def _options(self, *positional: str) -> list[str]:
+        options = []
+        for key, value in self.changes.items():
+            if key not in positional:
+                name = key.replace("_", "-")
+                options += {"true": [f"--{name}"], "false": [f"--no-{name}"]}.get(value, [f"--{name}", value])
+        return options
+
+
+class TrainForm(JobForm):
+    main_keys = ("data", "workers", "name", "init.warm_start")
+    hidden_keys = ("kind", "recipe", "preset", "model.classes")
+
+    def __init__(self, typed: Mapping[str, str]) -> None:
+        self.recipe, self.preset = typed.get("recipe") or "vgg-a", typed.get("preset") or None
+        check_recipe(self.recipe)
+        defaults = flatten(plain_spec(self.recipe, self.preset).model_dump())
+        super().__init__(TrainSpec, defaults | {"data": ""}, typed)
+
+    @property
+    def changes(self) -> dict[str, str]:
+        changes = super().changes
+        if "model.crop" in changes:  # or the scales would follow it, and no longer be those shown
+            changes["augment.scale"] = self.settings["augment.scale"].value
+        return changes
+
+    @property
+    def warm_start(self) -> str:
+        return self.settings["init.warm_start"].value
+
+    def spec(self) -> TrainSpec:
+        return build_spec(self.recipe, [self._layer(self.changes) | {"preset": self.preset}])
+
+    def arguments(self) -> list[str]:
+        arguments = ["train", self.recipe, *(["--preset", self.preset] if self.preset else [])]
+        for key, value in self.changes.items():
+            arguments += [f"--{key}", value] if key in ("data", "workers") else ["--set", f"{key}={value}"]
+        return arguments
+
+
+class EvalForm(JobForm):
+    main_keys = ("models", "data", "protocol", "scales", "workers")
+    hidden_keys = ("kind", "per_model", "resources.")
+
+    def __init__(self, typed: Mapping[str, str]) -> None:
+        super().__init__(EvalSpec, {}, typed)
+
+    @property
+    def _models(self) -> list[str]:
+        return [model.strip() for model in self.settings["models"].value.split(",") if model.strip()]
+
+    def spec(self) -> EvalSpec:
+        others = {key: value for key, value in self.changes.items() if key != "models"}
+        return parse(EvalSpec, self._layer(others) | ({"models": self._models} if self._models else {}))
+
+    def arguments(self) -> list[str]:
+        return ["eval", *(self._models or ["MODEL"]), *self._options("models")]
+
+
+class PackForm(JobForm):
+    main_keys = ("source", "dest", "classes", "labels")
+
+    def __init__(self, typed: Mapping[str, str]) -> None:
+        super().__init__(PackSpec, {}, typed)
+
+    def spec(self) -> PackSpec:
+        return parse(PackSpec, self._layer(self.changes))
+
+    def arguments(self) -> list[str]:
+        places = (self.settings[key].value or key.upper() for key in ("source", "dest"))
+        return ["data", "pack", *places, *self._options("source", "dest")]
+
+
+FORMS: dict[str, type[TrainForm | EvalForm | PackForm]] = {"train": TrainForm, "eval": EvalForm, "pack": PackForm}
+
+
+def _choices(field: FieldInfo) -> list[tuple[str, str]]:
+    if get_origin(field.annotation) is Literal:
+        return [(value, value) for value in get_args(field.annotation)]
+    if field.annotation in (bool, bool | None):
+        return [*([] if field.annotation is bool else [("", "chosen for you")]), ("true", "true"), ("false", "false")]
+    return []

@@ -1,0 +1,23 @@
+"""What every page has around it."""
+
+from typing import Any
+
+from django.http import HttpRequest
+
+from convoy_dashboard import health
+
+NAVIGATION = {
+    "runs": "Runs",
+    "compare": "Compare",
+    "leaderboards": "Leaderboards",
+    "papers": "Papers",
+    "datasets": "Data sets",
+    "try-it": "Try it",
+    "cluster": "Cluster",
+}
+SECTIONS = {"run": "runs", "dataset": "datasets"}
+
+
+def context(request: HttpRequest) -> dict[str, Any]:
+    page = request.resolver_match.url_name if request.resolver_match else None
+    return {"navigation": NAVIGATION, "section": SECTIONS.get(page or "", page), "services": health.SERVICES}

@@ -1,0 +1,1 @@
+"""What `convoy up` starts and stops."""

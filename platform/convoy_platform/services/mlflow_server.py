@@ -1,0 +1,65 @@
+"""MLflow's server and UI. Convoy's own listens on a private socket, and is reached through the dashboard's login."""
+
+import os
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import httpx
+
+from convoy_platform import environment
+from convoy_platform.services.tether import tethered
+from convoy_platform.tracking.mlflow_record import connect, tracking_uri
+from convoy_workers.errors import ConvoyError
+
+SOCKET_VARIABLE = "CONVOY_MLFLOW_SOCKET"
+PREFIX = "/mlflow"
+
+
+def outside_address() -> str | None:
+    """Of a server that someone else runs."""
+    return uri if (uri := tracking_uri()).startswith(("http://", "https://")) else None
+
+
+@contextmanager
+def serving_mlflow() -> Iterator[dict[str, str]]:
+    """Gives the environment that `own_server` needs. The server may take some seconds more to answer."""
+    if outside_address():
+        yield {}
+        return
+    connect(tracking_uri())  # makes the tables, which the server and a run must not both try to
+    # A socket's path may have only about 100 bytes.
+    with tempfile.TemporaryDirectory(prefix="convoy-", dir="/tmp") as folder:
+        command = [
+            *(sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1", "--static-prefix", PREFIX),
+            *("--uvicorn-opts", f"--uds {shlex.quote(f'{folder}/mlflow')} --no-access-log"),
+            *("--no-serve-artifacts", "--default-artifact-root", str(environment.home() / "mlflow-artifacts")),
+        ]
+        settings = {
+            "MLFLOW_BACKEND_STORE_URI": tracking_uri(),  # not an argument, where all users could read its password
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+            "MLFLOW_DISABLE_TELEMETRY": "true",
+            "MLFLOW_MODEL_CATALOG_URI": "",
+        }
+        with tethered(command, os.environ | settings, environment.service_log("mlflow")):
+            yield {SOCKET_VARIABLE: f"{folder}/mlflow"}
+
+
+@cache
+def own_server() -> httpx.Client | None:
+    if not (socket := os.environ.get(SOCKET_VARIABLE)):
+        return None
+    return httpx.Client(base_url="http://localhost", transport=httpx.HTTPTransport(uds=socket), timeout=60)
+
+
+def check_mlflow() -> None:
+    try:
+        if client := own_server():
+            client.get(f"{PREFIX}/health", timeout=3).raise_for_status()
+        elif address := outside_address():
+            httpx.get(f"{address.rstrip('/')}/health", timeout=3).raise_for_status()
+    except httpx.HTTPError as error:
+        raise ConvoyError("It does not answer.") from error

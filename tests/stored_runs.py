@@ -1,0 +1,28 @@
+"""Finished runs with chosen figures, made by editing copies of a real one."""
+
+import json
+import secrets
+import shutil
+import time
+
+from convoy_platform.recipes.layers import overlay
+
+
+def edit(file, change):
+    file.write_text(json.dumps(change(json.loads(file.read_text()))))
+
+
+def copy_of_run(folder, settings=None, wrong=None, images=None, data=None, outcome=None):
+    """`wrong` is the top-1 and the top-5 count."""
+    run_id = f"copy-{secrets.token_hex(4)}"
+    draft = shutil.copytree(folder, folder.with_name(f".{run_id}"))
+    attempt = draft / "attempts" / "0001"
+    edit(
+        draft / "run.json", lambda run: run | {"id": run_id, "created": time.time(), "data": run["data"] | (data or {})}
+    )
+    edit(attempt / "attempt.json", lambda record: record | {"spec": overlay(record["spec"], settings or {})})
+    edit(attempt / "outcome.json", lambda ended: ended | (outcome or {}))
+    tally = dict(zip(("top1_wrong", "top5_wrong"), wrong or (), strict=False)) | ({"images": images} if images else {})
+    for file in attempt.glob("checkpoints/*/checkpoint.json"):
+        edit(file, lambda record: record | {"validation": record["validation"] | tally})
+    return draft.rename(folder.with_name(run_id))

@@ -1,0 +1,74 @@
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.cluster.test_privacy import is_loopback, listening_addresses
+from tests.command import refusal, wait_until
+from tests.dashboard.site import QUICK, Visitor, running_site
+
+
+def django(*arguments, **variables):
+    command = [sys.executable, "-m", "convoy_dashboard", *arguments]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+
+def have_ended(processes):
+    return not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in processes)
+
+
+def test_sigterm_stops_its_runs_with_a_checkpoint_and_ends_all_that_it_started(tmp_path, tiny_data):
+    with running_site(tmp_path) as site:
+        owner = Visitor(site.address, site.link)
+        assert "Pack a data set" in owner.page("/") and "no data set yet" in owner.page("/new/")
+        assert all(owner.page(path) for path in ("/compare/", "/leaderboards/", "/papers/", "/data/", "/try/"))
+        assert "up already" in refusal("up", "--port", 0, env=site.environment)
+        data = str(shutil.copytree(tiny_data, site.root / "tiny"))
+        run_id = owner.submit("train", recipe="vgg-a", data=data, settings=QUICK | {"schedule.epochs": 10**5})
+        wait_until(lambda: owner.json(f"/api/runs/{run_id}")["progress"])
+        assert all(map(is_loopback, listening := [*listening_addresses(site.environment["CONVOY_HOME"])])) and listening
+        started = site.process.children(recursive=True)
+    wait_until(lambda: have_ended(started), seconds=10)
+    run = site.convoy("show", run_id)
+    assert run["status"] == "stopped" and run["reason"] == f"On request, at step {run['step']}."
+
+    # The index is disposable, and SIGKILL leaves nothing behind either.
+    for file in (tmp_path / "home").glob("dashboard.db*"):
+        file.unlink()
+    with running_site(tmp_path) as site:
+        owner = Visitor(site.address, site.link)
+        wait_until(lambda: run_id in owner.page("/"))
+        started = site.process.children(recursive=True)
+        site.process.kill()
+    wait_until(lambda: have_ended(started), seconds=60)
+
+
+def test_production_settings_pass_djangos_checks_and_the_migrations_are_whole():
+    checked = django("check", "--deploy", "--fail-level", "WARNING", CONVOY_URL="https://convoy.invalid")
+    assert checked.returncode == 0, checked.stderr
+    assert django("makemigrations", "--check", "--dry-run").returncode == 0
+
+
+def test_each_home_has_a_private_secret_of_its_own(home, tmp_path):
+    for folder in (home, tmp_path):
+        django("check", CONVOY_HOME=str(folder))
+    assert (home / "secret-key").read_text() != (tmp_path / "secret-key").read_text()
+    assert (home / "secret-key").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "variables", "cause"),
+    [
+        (["--host", "0.0.0.0"], {}, "set CONVOY_URL"),
+        ([], {"CONVOY_SECRET_KEY": "secret"}, "50 or more"),
+        ([], {"CONVOY_URL": "convoy.invalid"}, "a scheme and a host"),
+        ([], {}, "another --port"),
+    ],
+)
+def test_a_dashboard_that_cannot_be_served_safely_says_why(options, variables, cause):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert cause in django("serve", "--port", str(taken.getsockname()[1]), *options, **variables).stderr
