@@ -42,6 +42,8 @@ class AccessMiddleware:
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
         response = self._get_response(request)
+        if response.status_code == 405:
+            response = refusal(request, 405, f"This address does not take {request.method}.")
         response.setdefault("Content-Security-Policy", CONTENT_POLICY)
         response.setdefault("Cache-Control", "private, no-cache")
         return response

@@ -51,10 +51,8 @@ def login_link(user: User, address: str) -> str:
     return address + reverse("login-link", args=[_new_secret(user, is_link=True)])
 
 
-def use_link(secret: str) -> User | None:
-    links = Secret.objects.filter(digest=_digest(secret), is_link=True, created__gt=timezone.now() - LINK_LIFE)
-    link = links.select_related("user").first()
-    return link.user if link and links.delete()[0] else None  # of two requests at once, only one deletes it
+def find_link(secret: str) -> Secret | None:
+    return Secret.objects.filter(digest=_digest(secret), is_link=True, created__gt=timezone.now() - LINK_LIFE).first()
 
 
 def new_token(user: User, label: str) -> str:

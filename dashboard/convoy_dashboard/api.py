@@ -16,7 +16,7 @@ from convoy_dashboard.access import user_of
 from convoy_dashboard.boards import board_names, read_board
 from convoy_dashboard.confinement import check_recipe
 from convoy_dashboard.downloads import weights_response
-from convoy_dashboard.index.runs import VERSION, find
+from convoy_dashboard.index.runs import SWEEPER, VERSION, find
 from convoy_dashboard.models import DataSet
 from convoy_dashboard.search import RunSearch
 from convoy_dashboard.views.errors import refusal
@@ -127,7 +127,11 @@ def runs(
         raise ConvoyError(" ".join(f"{name}: {errors[0]}" for name, errors in search.errors.items()))
     found = search.runs()
     rows = found.values_list("id", *LISTED)[offset : offset + limit]
-    return {"count": found.count(), "runs": [dict(zip(("run", *LISTED), row, strict=True)) for row in rows]}
+    return {
+        "count": found.count(),
+        "still_indexing": SWEEPER.is_behind,
+        "runs": [dict(zip(("run", *LISTED), row, strict=True)) for row in rows],
+    }
 
 
 @api.get("/runs/{run_id}", tags=["runs"])

@@ -16,7 +16,7 @@ _log = logging.getLogger(__name__)
 def start() -> None:
     chores: list[tuple[Callable[[], None], float]] = [
         *((service.check, 2) for service in health.SERVICES),
-        (runs.Sweeper().sweep, 1),
+        (runs.SWEEPER.sweep, 1),
         (datasets.refresh_all, 15),
     ]
     for chore, seconds in chores:

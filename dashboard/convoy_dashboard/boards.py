@@ -77,9 +77,14 @@ def _published_entries() -> list[Entry]:
     own = {same_cell(row): row for row in reversed(rows) if not row.is_quoted}
     own_models = {row.model for row in own.values()}
     quoted = [row for row in rows if row.is_quoted and row.model not in own_models]
-    once = [*own.values(), *{(row.model, row.split, row.top5_error): row for row in quoted}.values()]
+    once = [*own.values(), *{_quoted_entry(row): row for row in quoted}.values()]
     on_val = {(row.model, row.nets) for row in once if row.split == "val"}
     return [_entry_of(row) for row in once if row.split == "val" or (row.model, row.nets) not in on_val]
+
+
+def _quoted_entry(row: PublishedRow) -> tuple[object, ...]:
+    """Papers round one figure differently, so a team's single net, its ensemble and its extra data tell them apart."""
+    return row.model, row.split, row.nets, "extra data" in row.setting
 
 
 def _entry_of(row: PublishedRow) -> Entry:
@@ -89,8 +94,10 @@ def _entry_of(row: PublishedRow) -> Entry:
     ]
     is_sized = sizes and len(sizes) == len(models)
     scale = f", S={row.train_scale}" if row.model.startswith("vgg") and row.train_scale not in ("", "mixed") else ""
+    note = row.setting.removeprefix("quoted").lstrip("; ").partition(":")[0]
+    note = "one net" if row.is_quoted and row.nets == 1 and not note else note
     return Entry(
-        name=row.model + scale + (", with extra data" if "extra data" in row.setting else ""),
+        name=row.model + scale,
         model=row.model,
         method=row.method,
         protocol=row.protocol,
@@ -98,6 +105,6 @@ def _entry_of(row: PublishedRow) -> Entry:
         top5_error=row.top5_error,
         depth=max(size.depth for size in sizes) if is_sized else None,
         parameters=sum(size.parameters for size in sizes) if is_sized else None,
-        source=f"{'quoted by ' if row.is_quoted else ''}{PAPERS[row.paper]}, {row.place}",
+        source=f"{'quoted by ' if row.is_quoted else ''}{PAPERS[row.paper]}, {row.place}{f'; {note}' if note else ''}",
         split=row.split,
     )

@@ -64,7 +64,7 @@ def history(run: Run) -> History:
 def run_charts(run: Run, window: Window) -> dict[str, Chart]:
     (axis, start, end), past = window.chosen(), history(run)
     paper, marks = (run.comparison or {}).get("paper") or {}, _marks(past, axis)
-    charts = {}
+    charts: dict[str, Chart] = {}
     for metric, (_, of_training) in RUN_CHARTS.items():
         named = {"training": of_training, "validation": metric} if of_training else {"": metric}
         curves = {name: thin(curve_along(past, each, axis), start, end) for name, each in named.items()}

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from convoy_dashboard.models import DataSet, Run
-from convoy_platform.runs.effort import size_of
+from convoy_platform.runs.effort import measured, size_of
 from convoy_platform.specs import TrainSpec
 from convoy_workers.data.order import steps_per_epoch
 from convoy_workers.models.config import ModelConfig
@@ -28,8 +28,7 @@ def estimate(spec: TrainSpec) -> Estimate | None:
         return None
     steps = total_steps(spec.schedule, steps_per_epoch(images, spec.optim.batch_size))
     timed = Run.objects.filter(step__gte=STEPS_THAT_TIME_A_RUN, images_per_worker_second__gt=0).order_by("-created")
-    if not (size := size_of(spec.model.model_copy(update={"classes": dataset.classes}))):
-        return Estimate(steps)
+    size = measured(spec.model.model_copy(update={"classes": dataset.classes}))
     ratios = [
         (size.multiply_adds / theirs.multiply_adds, run)
         for run in timed[:RUNS_CONSIDERED]

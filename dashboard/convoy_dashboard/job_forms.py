@@ -27,7 +27,10 @@ class Setting:
 
     @property
     def departs(self) -> bool:
-        return self.value != self.default
+        try:
+            return float(self.value) != float(self.default)
+        except ValueError:
+            return self.value != self.default
 
 
 class JobForm(ABC):
@@ -79,16 +82,18 @@ class JobForm(ABC):
         ordered = sorted(found.items(), key=lambda item: item[0] in ("resources", "more"))
         return [(name, members, any(each.departs or each.error for each in members)) for name, members in ordered]
 
-    def refuse(self, message: str) -> None:
-        """Each line goes beside the first setting that it names."""
+    def refuse(self, error: Exception) -> None:
+        """Each line goes beside the first setting that it names, or else beside the one that is blamed."""
         dotted = "|".join(re.escape(key) for key in self.settings if "." in key or key == "workers")
         plain = "|".join(map(re.escape, self.settings))
-        for line in message.splitlines():
+        for line in str(error).splitlines():
             named = re.match(rf"({plain})(?=:| is required)", line) or (
                 re.search(rf"\b({dotted})\b", line) if dotted else None
             )
             if named:
                 self.settings[named[1]].error = line.removeprefix(f"{named[1]}: ")
+            elif blamed := self.settings.get(getattr(error, "setting", "")):
+                blamed.error = line
             else:
                 self.errors.append(line)
 

@@ -49,7 +49,9 @@ class Run(models.Model):
     queued_at = models.FloatField()
     model = models.TextField()
     recipe = models.TextField()
-    """Empty unless the run trains that recipe's net at its scale."""
+    """Empty unless the run trains that recipe's net, at its scale and length."""
+    changes = models.IntegerField()
+    """Settings that differ from the recipe's, in the run or in those that it scores."""
     preset = models.CharField(max_length=20)
     seed = models.BigIntegerField(null=True)
     data = models.TextField()
@@ -122,3 +124,7 @@ class DataSet(models.Model):
     short_side = models.IntegerField(null=True)
     balance = models.JSONField()
     """For each class, its id, its name, and its count in each split."""
+
+    @property
+    def can_train(self) -> bool:
+        return "train" in dict(self.splits)

@@ -26,7 +26,7 @@ class Resources(Settings):
 
 
 class ClusterJob(Settings):
-    workers: int = Field(1, ge=1)
+    workers: int = Field(1, ge=1, le=10**6)
     """Processes, each with a GPU of its own where there are GPUs."""
     resources: Resources = Resources()
 

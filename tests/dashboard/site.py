@@ -20,8 +20,8 @@ QUICK = TINY | LEARNS
 class Visitor(httpx.Client):
     def __init__(self, address, link=None):
         super().__init__(base_url=address, follow_redirects=True, trust_env=False, timeout=90)
-        if link:
-            self.get(link).raise_for_status()
+        if link and (landed := self.get(link)).url.path != "/":
+            self.post(link, data={"csrfmiddlewaretoken": field(landed.text, "csrfmiddlewaretoken")}).raise_for_status()
 
     def page(self, path, **query):
         return self.get(path, params=query or None).raise_for_status().text

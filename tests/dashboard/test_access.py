@@ -51,7 +51,9 @@ def test_a_form_from_another_site_is_refused(owner, trained):
 
 def test_a_link_works_once_and_leads_to_a_password(site, owner):
     link = text_of(owner.fill("/people/", {"action": "add", "name": "ada", "role": "submitter"}).text, "secret")
-    ada, late = Visitor(site.address, link), Visitor(site.address)
+    late = Visitor(site.address)
+    assert "logs you in as" in late.page(link) and late.get("/").url.path == "/login/"
+    ada = Visitor(site.address, link)
     assert "has been used" in late.page(link)
     password = "correct horse 42"
     assert (

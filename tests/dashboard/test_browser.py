@@ -55,7 +55,7 @@ def test_a_run_from_the_form_to_the_leaderboard(tab, owner, data, trained):
     expect(state).to_have_text("finished")
     expect(tab.locator("#step")).to_have_text(f"step {13 * epochs:,}")
     wait_until(
-        lambda: "restart" in (drawn(tab, "top1_error", "plot.layout.shapes.map(shape => shape.label.text)") or [])
+        lambda: "restart" in (drawn(tab, "top1_error", "plot.layout.shapes.map(shape => shape.label?.text)") or [])
     )
     steps = owner.json(f"/api/runs/{run_id}/curves", points=10**6)["curves"]["train_loss"]["x"]
     assert steps == sorted(set(steps)) and steps[-1] == 13 * epochs

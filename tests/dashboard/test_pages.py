@@ -88,6 +88,8 @@ def test_a_clones_command_gives_the_same_spec(owner, trained):
         ("train", {"workers": "9", "optim.batch_size": "8"}, "workers", "cannot share"),
         ("train", {"init.keep_fresh": "fc9"}, "init.keep_fresh", "names fc9"),
         ("train", {"init.warm_start": "/etc/passwd"}, "init.warm_start", "outside the data roots"),
+        ("train", {"init.warm_start": "gone-12345678"}, "init.warm_start", "no run"),
+        ("train", {"model.name": "lenet"}, "model.name", "no model"),
         ("eval", {"models": "a", "scales": "big"}, "scales", "valid integer"),
         ("pack", {"source": "images"}, "dest", "is required"),
     ],
@@ -97,6 +99,14 @@ def test_an_error_stands_beside_its_field(owner, data, kind, typed, key, cause):
     assert answer.status_code == 400
     assert cause in re.search(rf'id="about-{key}">\s*<small class="error">(.*)', answer.text)[1]
     assert all(field(answer.text, name) == value for name, value in typed.items())
+
+
+def test_the_preview_shows_faults_and_only_real_departures(owner, data):
+    def preview(typed):
+        return owner.fill("/new/train/preview", {"data": data} | typed).text
+
+    assert "needs at least 32" in preview({"model.crop": "8"}) and "outside the data roots" in preview({"data": "/"})
+    assert "optim.lr" not in preview({"optim.lr": "1e-2"}) and "optim.lr" in preview({"optim.lr": "2e-2"})
 
 
 def test_requests_at_once_with_one_key_make_one_job(owner, data, trained):
@@ -141,6 +151,8 @@ def test_only_comparable_runs_rank_among_the_papers_rows(owner, add_copy):
     assert ranked == [(1, None, 8.09), (2, like, 10), (3, None, 10.07)]
     assert [entry["run_id"] for entry in board["not_comparable"]] == [unlike]
     assert "Its width is 2" in owner.page("/leaderboards/", board="ilsvrc2012")
+    brief = paper | {"schedule": paper["schedule"] | {"epochs": 1}}
+    add_copy(settings=brief, data=imagenet, images=50_000, wrong=(40_000, 30_000))
     assert "\N{MINUS SIGN}0.07" in owner.page("/papers/googlenet/", preset="")
     assert len(owner.json("/api/leaderboards")["boards"]) == 2
     assert rows_of(owner.get("/leaderboards/?board=ilsvrc2012&format=csv"))[-1]["rank"] == ""
@@ -159,6 +171,7 @@ def test_an_empty_cells_button_submits_what_fills_it(owner, data):
     run = press("Train alexnet-no3467")
     scored = press("Evaluate")
     assert (run["spec"]["preset"], scored["protocol"]["label"]) == ("small", "ten-crop at Q=73")
+    assert field(owner.page("/new/eval/", clone=scored["run"]), "scales") == "73"
     assert f'{scored["run"]}/">{scored["top1_error"]:.2f}<' in owner.page(address)
 
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from convoy_platform.papers.filling import Candidate, next_step, recipes_of_row
 from convoy_platform.papers.published import published_rows
+from convoy_platform.recipes.library import build_spec, follows_its_recipe, shipped_recipe
 from convoy_platform.runs import curves
 from convoy_platform.runs.records import run_folder
 from convoy_workers.history import History
@@ -68,6 +69,14 @@ def steps_to_fill(row):
         assert next_step(recipes_of_row(row), [Candidate("busy", step.recipe, "running", step.seed), *runs]).waits_for
         runs.insert(0, Candidate(f"{step.recipe}.{step.seed}", step.recipe, "finished", step.seed))
     return trained, step.as_spec(row, "data", None, 1)
+
+
+def test_a_run_that_was_broken_off_is_resumed_and_a_smoke_test_does_not_count():
+    assert next_step([shipped_recipe("vgg-d")], [Candidate("a", "vgg-a", "stopped", 0)]).resumes == "a"
+    settings = [{"optim.lr": 1}, {"schedule.epochs": 1}, {"schedule.max_steps": 5}, {"augment.scale": 300}]
+    assert [follows_its_recipe(build_spec("vgg-a", [{"data": "-"} | each])) for each in settings] == [True] + [
+        False
+    ] * 3
 
 
 def test_a_row_is_filled_stage_by_stage_and_seed_by_seed():

@@ -1,2 +1,18 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
 class ConvoyError(Exception):
     """A fault that the user can mend. The message names the cause and the mend; no traceback is shown."""
+
+    setting: str | None = None
+    """The key of the setting at fault, for a form to show the message beside."""
+
+
+@contextmanager
+def blaming(setting: str) -> Iterator[None]:
+    try:
+        yield
+    except ConvoyError as error:
+        error.setting = error.setting or setting
+        raise

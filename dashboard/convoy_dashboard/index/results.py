@@ -18,10 +18,12 @@ def result_of(run: Run, score: Score, comparison: Comparison, runs: Mapping[str,
     tally, published = score.tally, exact_row(score.nets, score.protocols)
     board, board_name = _board_of(run, score)
     sizes = [size_of(net.model) for net in score.nets]
-    efforts = [effort_of(run_id) for run_id in runs] if all(net.run in runs for net in score.nets) else []
+    efforts = (
+        [effort_of(str(net.run), net.step) for net in score.nets] if all(net.run in runs for net in score.nets) else []
+    )
     models = run.summary["spec"].get("models") or [f"{run.id}@{run.step}"]
     names = [
-        trained.spec.name or trained.id if (trained := runs.get(net.run or "")) else model
+        _name_at(trained, net.step) if (trained := runs.get(net.run or "")) else model
         for net, model in zip(score.nets, models, strict=True)
     ]
     low, high = tally.intervals()["top1_interval"]
@@ -47,6 +49,10 @@ def result_of(run: Run, score: Score, comparison: Comparison, runs: Mapping[str,
         device_hours=sum(effort.device_hours or 0 for effort in efforts) if efforts else None,
         on_gpu=any(effort.on_gpu for effort in efforts),
     )
+
+
+def _name_at(run: Trained, step: int | None) -> str:
+    return (run.spec.name or run.id) + ("" if step == run.last_step else f"@{step}")
 
 
 def _board_of(run: Run, score: Score) -> tuple[str, str]:

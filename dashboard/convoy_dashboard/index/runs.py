@@ -16,6 +16,7 @@ from convoy_dashboard.models import DataSet, Result, Run
 from convoy_platform import environment
 from convoy_platform.papers.comparison import comparison_row
 from convoy_platform.papers.results import read_evaluation, read_training, runs_behind
+from convoy_platform.papers.unlikeness import count_changes
 from convoy_platform.recipes.library import follows_its_recipe
 from convoy_platform.runs import registry
 from convoy_platform.runs.effort import Effort, effort_of
@@ -61,6 +62,8 @@ class Sweeper:
     def __init__(self) -> None:
         self._to_recheck: deque[str] = deque()
         self._unreadable: set[str] = set()
+        self.is_behind = True
+        """While there are stored runs that the index lacks."""
 
     def sweep(self) -> None:
         indexed = {
@@ -80,6 +83,7 @@ class Sweeper:
         due = [self._to_recheck.popleft() for _ in range(min(RECHECKED_IN_A_SWEEP, len(self._to_recheck)))]
         for run_id in (*urgent, *changed[:INDEXED_IN_A_SWEEP]):
             self._refresh(run_id)
+        self.is_behind = len(changed) > INDEXED_IN_A_SWEEP
         for run_id in due:
             if run_id in self._unreadable or (run_id in indexed and _has_new_attempt(run_id, indexed[run_id][0])):
                 self._refresh(run_id)
@@ -92,6 +96,9 @@ class Sweeper:
             if run_id not in self._unreadable:
                 _log.exception("Cannot read %s", run_id)
             self._unreadable.add(run_id)
+
+
+SWEEPER = Sweeper()
 
 
 def _stamp(row: Row) -> str:
@@ -111,7 +118,7 @@ def _has_new_attempt(run_id: str, stamp: str) -> bool:
 def _read(row: Row) -> tuple[Run, Result | None]:
     summary, record = _storable(summarize(row)), read_run_record(run_folder(row.id))
     spec, score, comparison, effort = summary["spec"], read_evaluation(row), None, Effort()
-    recipe = None
+    recipe, runs = None, {}
     if row.kind == "train":
         trained = read_training(row.id)
         score, runs, effort = trained.score, {row.id: trained}, effort_of(row.id)
@@ -132,12 +139,13 @@ def _read(row: Row) -> tuple[Run, Result | None]:
         queued_at=row.queued_at,
         model=models,
         recipe=recipe or "",
+        changes=sum(map(count_changes, runs.values())),
         preset=spec.get("preset") or "",
         seed=spec.get("seed") if row.kind == "train" else None,
         data=spec.get("data") or spec["dest"],
         fingerprint=record.data.fingerprint if record.data else "",
         sources=" ".join(net.run for net in record.inputs if net.run),
-        step=summary.get("step"),
+        step=record.inputs[0].step if row.kind == "eval" and len(record.inputs) == 1 else summary.get("step"),
         top1_error=summary.get("top1_error"),
         top5_error=summary.get("top5_error"),
         protocol=(summary.get("protocol") or {}).get("label", ""),

@@ -12,7 +12,7 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_GET
+from django.views.decorators.http import require_http_methods
 
 from convoy_dashboard import accounts
 from convoy_dashboard.access import user_of, viewers_too
@@ -31,6 +31,7 @@ class PatientLogin(AuthenticationForm):
         cache.add(key, 0, PAUSE_SECONDS)
         if cache.incr(key) > TRIES:
             raise ValidationError("Too many wrong passwords. Wait ten minutes, or ask an admin for a link.")
+        cache.touch(key, PAUSE_SECONDS)
         cleaned = super().clean()
         cache.delete(key)
         return cleaned
@@ -40,10 +41,14 @@ log_in = viewers_too(LoginView.as_view(form_class=PatientLogin, template_name="l
 
 
 @login_not_required
-@require_GET
+@require_http_methods(["GET", "POST"])
 @never_cache
 def log_in_by_link(request: HttpRequest, secret: str) -> HttpResponse:
-    if user := accounts.use_link(secret):
+    link = accounts.find_link(secret)
+    # The owner's comes from a terminal. Any other travels by mail or chat, whose previews would spend it.
+    if link and request.method == "GET" and link.user.username != accounts.OWNER:
+        return render(request, "invitation.html", {"invited": link.user})
+    if link and (user := link.user) and link.delete()[0]:  # of two requests at once, only one deletes it
         login(request, user)
         request.session["came_by_link"] = True
     elif not request.user.is_authenticated:

@@ -7,8 +7,8 @@ from django.views.decorators.http import require_safe
 
 from convoy_dashboard import charts
 from convoy_dashboard.filters import as_typed
-from convoy_dashboard.index.runs import find
 from convoy_dashboard.models import Run
+from convoy_platform.runs.records import RUN_ID
 from convoy_platform.specs import flatten
 from convoy_workers.errors import ConvoyError
 
@@ -33,6 +33,7 @@ def page(request: HttpRequest) -> HttpResponse:
         "differences": {key: row for key, row in values.items() if len(set(row)) > 1},
         "repeats": [_spread(group) for group in groups if len(group) > 1],
         "by_seed": by_seed,
+        "lacks_some": len(runs) < len({*request.GET.getlist("run")} - {""}),
         "mixes_data": len({run.fingerprint for run in runs}) > 1,
     }
     return render(request, "compare.html", context)
@@ -50,7 +51,12 @@ def _chosen(request: HttpRequest) -> list[Run]:
     asked = [run_id for run_id in dict.fromkeys(request.GET.getlist("run")) if run_id]
     if len(asked) > MOST_RUNS:
         raise ConvoyError(f"Up to {MOST_RUNS} runs can be compared at once, and {len(asked)} are chosen.")
-    wanted = [each for run in map(find, asked) for each in (run.sources.split() if run.kind == "eval" else [run.id])]
+    known = Run.objects.only("kind", "sources").in_bulk(filter(RUN_ID.fullmatch, asked))
+    wanted = [
+        each
+        for run in filter(None, map(known.get, asked))
+        for each in (run.sources.split() if run.kind == "eval" else [run.id])
+    ]
     found = Run.objects.filter(kind="train").in_bulk(wanted)
     return [found[run_id] for run_id in dict.fromkeys(wanted) if run_id in found][:MOST_RUNS]
 

@@ -14,8 +14,9 @@ from convoy_dashboard import health
 from convoy_dashboard.access import CONTENT_POLICY, viewers_too
 from convoy_dashboard.index.runs import find
 from convoy_dashboard.views.errors import refusal
+from convoy_platform.runs.records import run_folder
 from convoy_platform.services.mlflow_server import PREFIX, outside_address, own_server
-from convoy_platform.tracking.mlflow_record import page_of
+from convoy_platform.tracking.mlflow_record import page_of, sync_within
 
 PLAIN_PATH = re.compile(r"(/[\w-]+(\.[\w-]+)*)*/?", re.ASCII)
 # Not its assistant, gateway or webhooks, which can run programs or call other hosts.
@@ -62,6 +63,8 @@ def relay(request: HttpRequest, rest: str = "") -> HttpResponse:
 def of_run(request: HttpRequest, run_id: str) -> HttpResponse:
     run = find(run_id)
     health.MLFLOW.require()
+    if page_of(run.id) is None and not run.is_active:  # an active run's record is its driver's to write
+        sync_within(run_folder(run.id), seconds=10)
     if (page := page_of(run.id)) is None:
-        raise Http404(f"MLflow has no record of {run.id} yet. It gets one once the run has begun.")
+        raise Http404(f"MLflow has no record of {run.id} yet. Try again in a moment.")
     return redirect(mlflow_address() + page)

@@ -1,5 +1,4 @@
 import secrets
-from contextlib import suppress
 from typing import Any
 
 from django.http import Http404, HttpRequest, HttpResponse
@@ -30,7 +29,7 @@ def page(request: HttpRequest, kind: str = "train") -> HttpResponse:
         try:
             return redirect("run", jobs.submit(form.spec(), user_of(request), request.POST.get("request_key", "")).id)
         except (ConvoyError, OSError) as error:
-            form.refuse(str(error))
+            form.refuse(error)
             status = 400
     context = {
         "kind": kind,
@@ -62,12 +61,9 @@ def _form_of(request: HttpRequest, kind: str) -> JobForm:
         spec = flatten(find(source).summary["spec"])
         return FORMS[kind]({key: as_typed(value) for key, value in spec.items()})
     if "data" not in typed and kind != "pack":
-        latest = Run.objects.filter(data__in=DataSet.objects.values("location")).order_by("-created")
-        typed["data"] = (
-            latest.values_list("data", flat=True).first()
-            or DataSet.objects.values_list("location", flat=True).first()
-            or ""
-        )
+        places = [each.location for each in _data_for(kind)]
+        latest = Run.objects.filter(data__in=places).order_by("-created").values_list("data", flat=True).first()
+        typed["data"] = latest or next(iter(places), "")
     form = FORMS[kind](typed)
     if (
         isinstance(form, TrainForm)
@@ -75,8 +71,14 @@ def _form_of(request: HttpRequest, kind: str) -> JobForm:
         and (start := shipped_recipe(form.recipe).about.starts_from)
     ):
         sources = Run.objects.filter(recipe=start, preset=form.preset or "", data=typed["data"], status="finished")
-        form.settings["init.warm_start"].value = sources.order_by("-created").values_list("id", flat=True).first() or ""
+        form.settings["init.warm_start"].value = (
+            sources.order_by("changes", "-created").values_list("id", flat=True).first() or ""
+        )
     return form
+
+
+def _data_for(kind: str) -> list[DataSet]:
+    return [each for each in DataSet.objects.defer("balance").order_by("name") if kind != "train" or each.can_train]
 
 
 def _offers(form: JobForm, kind: str) -> dict[str, Any]:
@@ -84,8 +86,8 @@ def _offers(form: JobForm, kind: str) -> dict[str, Any]:
         roots = environment.data_roots()
         names = [name for root in roots for name in root.names()[:SOURCES_SUGGESTED] if not name.startswith(".")]
         return {"roots": roots, "suggestions": [(name, "") for name in names]}
-    datasets = DataSet.objects.order_by("name").values_list("location", "name", "classes")
-    _offer(form, "data", {location: f"{name} ({classes:,} classes)" for location, name, classes in datasets})
+    datasets = _data_for(kind)
+    _offer(form, "data", {each.location: f"{each.name} ({each.classes:,} classes)" for each in datasets})
     if isinstance(form, TrainForm):
         form.settings["init.warm_start"].help = "A run to copy layers from. Empty: random weights."
     if isinstance(form, EvalForm):
@@ -104,13 +106,12 @@ def _offer(form: JobForm, key: str, choices: dict[str, str]) -> None:
 def _summary(form: JobForm) -> dict[str, Any]:
     summary: dict[str, Any] = {"about": shipped_recipe(form.recipe).about if isinstance(form, TrainForm) else None}
     try:
-        spec = form.spec()
+        spec = confine(form.spec())
+        if isinstance(spec, TrainSpec):
+            summary["estimate"] = estimate(spec)
     except ConvoyError as error:
         lines = str(error).splitlines()
         return summary | {"problems": [line for line in lines if not line.endswith(("is required.", "--data."))]}
-    with suppress(ConvoyError):
-        summary["estimate"] = estimate(spec) if isinstance(spec, TrainSpec) else None
-        # The command must name the same files from any working directory.
-        placed = flatten(confine(spec).model_dump())
-        form = type(form)({key: as_typed(value) for key, value in placed.items()})  # type: ignore[call-arg, arg-type]
-    return summary | {"command": form.command}
+    # With its paths made absolute, the command names the same files from any working directory.
+    typed = {key: as_typed(value) for key, value in flatten(spec.model_dump()).items()}
+    return summary | {"command": FORMS[spec.kind](typed).command}

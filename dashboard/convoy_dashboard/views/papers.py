@@ -11,6 +11,7 @@ from django.shortcuts import redirect, render
 
 from convoy_dashboard import jobs
 from convoy_dashboard.access import user_of
+from convoy_dashboard.index.runs import find
 from convoy_dashboard.models import DataSet, Result, Run
 from convoy_platform.papers.filling import Candidate, Step, next_step, recipes_of_row
 from convoy_platform.papers.matching import same_cell
@@ -31,7 +32,7 @@ class Scope:
 
     def candidates(self) -> list[Candidate]:
         runs = Run.objects.filter(fingerprint=self.dataset.fingerprint if self.dataset else "-", preset=self.preset)
-        found = runs.exclude(recipe="").order_by("-created").values_list("id", "recipe", "status", "seed")
+        found = runs.exclude(recipe="").order_by("changes", "-created").values_list("id", "recipe", "status", "seed")
         seen: Counter[tuple[str, str]] = Counter()
         kept = []
         for run_id, recipe, status, seed in found:
@@ -52,21 +53,18 @@ def page(request: HttpRequest, paper: str = "vgg") -> HttpResponse:
     results = Result.objects.filter(
         fingerprint=scope.dataset.fingerprint if scope.dataset else "-", preset=scope.preset
     )
-    # The latest for each cell, unless an earlier one is comparable and it is not.
-    found = (
-        results.filter(cell__startswith=f"{paper} ")
-        .order_by("created")
-        .values_list("cell", "run_id", "why_not_comparable")
-    )
-    latest = {cell: run_id for cell, run_id, _ in sorted(found, key=lambda result: not result[2])}
-    comparisons = dict(Run.objects.filter(id__in=latest.values()).values_list("id", "comparison"))
+    # For each cell: a comparable result before another, then the one closest to its recipe, then the latest.
+    found = results.filter(cell__startswith=f"{paper} ").order_by("-run__changes", "created")
+    ranked = sorted(found.values_list("cell", "run_id", "why_not_comparable"), key=lambda result: not result[2])
+    latest = {cell: run_id for cell, run_id, _ in ranked}
+    runs = Run.objects.only("comparison", "changes").in_bulk(latest.values())
     candidates = scope.candidates()
     tables: dict[str, list[dict[str, Any]]] = {}
     scoring = list(Run.objects.filter(kind="eval", status__in=ACTIVE))
     for number, row in enumerate(published_rows()):
         if row.paper == paper and row.split != "train":
             run_id = latest.get(same_cell(row)) if not row.is_quoted else None
-            cell: dict[str, Any] = {"row": row, "number": number, "run": run_id, "ours": comparisons.get(run_id or "")}
+            cell: dict[str, Any] = {"row": row, "number": number, "run": runs.get(run_id)}
             if not run_id and scope.dataset and (recipes := recipes_of_row(row)):
                 cell["step"] = step = _step_for(row, candidates, scoring, scope)
                 cell["is_first_of_several"] = step.recipe and (len(recipes) > 1 or step.recipe != recipes[0].name)
@@ -108,7 +106,9 @@ def _fill(request: HttpRequest, scope: Scope) -> HttpResponse:
         raise Http404("That row cannot be filled, or its data set has gone.")
     step = _step_for(row, scope.candidates(), list(Run.objects.filter(kind="eval", status__in=ACTIVE)), scope)
     try:
-        if not step.waits_for:
+        if step.resumes:
+            messages.success(request, f"Resumed {jobs.resume(find(step.resumes), {}).id}.")
+        elif not step.waits_for:
             workers = parse(ClusterJob, {"workers": request.POST.get("workers") or 1}).workers
             request.session["workers"] = workers
             spec = step.as_spec(row, scope.dataset.location, scope.preset or None, workers)

@@ -4,6 +4,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from convoy_dashboard.downloads import csv_response
+from convoy_dashboard.index.runs import SWEEPER
 from convoy_dashboard.models import DataSet, Run
 from convoy_dashboard.search import RunSearch, queue
 from convoy_platform.tables import Figure, Table
@@ -43,6 +44,7 @@ def page(request: HttpRequest) -> HttpResponse:
         "columns": COLUMNS,
         "page": Paginator(search.runs(), PAGE_SIZE).get_page(request.GET.get("page")),
         "queue": queue()[:PAGE_SIZE],
+        "is_indexing": SWEEPER.is_behind,
         "has_runs": Run.objects.exists(),
         "has_data": DataSet.objects.exists(),
     }

@@ -11,6 +11,7 @@ from convoy_platform.recipes.library import Recipe, build_spec, recipe_names, sh
 from convoy_platform.runs.records import InputModel
 from convoy_platform.runs.states import ACTIVE, Status
 from convoy_platform.specs import EvalSpec, JobSpec
+from convoy_workers.evaluation.config import PAPER
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,10 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Step:
-    """One of: a run to wait for, a recipe to train, or nets to score."""
+    """One of: a run to wait for, a run to resume, a recipe to train, or nets to score."""
 
     waits_for: str | None = None
+    resumes: str | None = None
     recipe: str | None = None
     seed: int = 0
     warm_start: str | None = None
@@ -40,7 +42,12 @@ class Step:
         specs = [build_spec(net.recipe, [common]) for net in self.nets]
         nets = [InputModel(run=None, step=None, model=spec.model, train_scale=spec.augment.scale) for spec in specs]
         models, protocols = tuple(net.id for net in self.nets), protocols_of_row(row, nets)
-        return EvalSpec(models=models, data=data, workers=workers, protocol=row.method, per_model=protocols)
+        if len(set(protocols)) > 1:
+            return EvalSpec(models=models, data=data, workers=workers, protocol=PAPER, per_model=protocols)
+        scales = tuple(protocols[0].scales)
+        return EvalSpec(
+            models=models, data=data, workers=workers, protocol=row.method, scales=scales, per_model=protocols
+        )
 
 
 @cache
@@ -60,7 +67,7 @@ def recipes_of_row(row: PublishedRow) -> list[Recipe]:
 
 
 def next_step(recipes: Sequence[Recipe], candidates: Sequence[Candidate]) -> Step:
-    """`candidates` are newest first."""
+    """Of several `candidates` that would do, the first is taken."""
     chosen: list[Candidate] = []
     for recipe in recipes:
         seeds_taken = {net.seed for net in chosen if net.recipe == recipe.name}
@@ -79,6 +86,8 @@ def _run_of(recipe: Recipe, candidates: Sequence[Candidate], seeds_taken: set[in
         return finished
     if active := next((run for run in own if run.status in ACTIVE), None):
         return Step(waits_for=active.id)
+    if broken_off := next((run for run in own if run.status in (Status.STOPPED, Status.LOST)), None):
+        return Step(resumes=broken_off.id)
     source = _run_of(shipped_recipe(recipe.about.starts_from), candidates, set()) if recipe.about.starts_from else None
     if isinstance(source, Step):
         return source

@@ -1,14 +1,15 @@
 """How a result differs from the paper's, in words."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from convoy_platform.papers.matching import protocols_of_row, recipe_of
 from convoy_platform.papers.published import ILSVRC_CLASSES_SHA256, ILSVRC_IMAGES, PublishedRow, scale_label
 from convoy_platform.papers.results import Score, Trained
-from convoy_platform.recipes.library import shipped_recipe
+from convoy_platform.recipes.library import plain_spec, shipped_recipe
 from convoy_platform.runs.records import InputModel
 from convoy_platform.runs.states import Status
-from convoy_platform.specs import differences
+from convoy_platform.specs import TrainSpec, differences
 from convoy_workers.evaluation.protocols import describe_protocols
 
 # Settings that bear on the result. The rest only say where and how fast it is computed.
@@ -80,11 +81,7 @@ def departures(run: Trained) -> list[str]:
     if (recipe := recipe_of(run.net)) is None:
         return ["It does not come from a shipped recipe."]
     found = [*recipe.about.departures]
-    found += [
-        f"{key} is {new}, not {old}."
-        for key, (old, new) in differences(recipe.spec, run.spec).items()
-        if key.startswith(RECIPE_KEYS) and key != "optim.micro_batch"
-    ]
+    found += [f"{key} is {new}, not {old}." for key, (old, new) in _changed(recipe.spec, run.spec).items()]
     source = shipped_recipe(recipe.about.starts_from).spec if recipe.about.starts_from else None
     expected = _origin(source.model.name, source.augment.scale) if source else "random weights"
     actual = _origin(run.warm_start.model.name, run.warm_start.train_scale) if run.warm_start else "random weights"
@@ -93,6 +90,17 @@ def departures(run: Trained) -> list[str]:
     if run.data.short_side:
         found.append(f"Its images were shrunk to a short side of {run.data.short_side} when packed.")
     return found
+
+
+def count_changes(run: Trained) -> int:
+    """The settings that the user changed from the recipe and its preset."""
+    recipe = recipe_of(run.net)
+    return len(_changed(plain_spec(recipe.name, run.spec.preset), run.spec)) if recipe else 0
+
+
+def _changed(plain: TrainSpec, spec: TrainSpec) -> dict[str, tuple[Any, Any]]:
+    found = differences(plain, spec).items()
+    return {key: values for key, values in found if key.startswith(RECIPE_KEYS) and key != "optim.micro_batch"}
 
 
 def _origin(model: str, train_scale: tuple[int, int]) -> str:

@@ -54,11 +54,15 @@ def shipped_recipe(name: str) -> Recipe:
 
 
 def follows_its_recipe(spec: TrainSpec) -> bool:
-    """Whether it trains the recipe's net at the recipe's scale. Other settings may differ."""
+    """Whether it trains the recipe's net, at its scale and for at least as long. Other settings may differ."""
     if spec.recipe not in recipe_names():
         return False
     plain = plain_spec(spec.recipe, spec.preset)
-    return not {"model.name", "model.width", "model.crop", "augment.scale"} & differences(plain, spec).keys()
+    is_cut_short = spec.schedule.max_steps is not None or spec.schedule.epochs < plain.schedule.epochs
+    return (
+        not is_cut_short
+        and not {"model.name", "model.width", "model.crop", "augment.scale"} & differences(plain, spec).keys()
+    )
 
 
 @cache

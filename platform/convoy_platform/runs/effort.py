@@ -30,10 +30,11 @@ class NetSize:
     """For one crop."""
 
 
-def effort_of(run_id: str) -> Effort:
+def effort_of(run_id: str, up_to_step: int | None = None) -> Effort:
     history, effort, before = history_of(run_id), Effort(), np.zeros(2)
+    attempts = history.columns["attempt"][history.columns["step"] <= (up_to_step or np.inf)]
     for attempt in recorded_attempts(run_folder(run_id)):
-        if len(points := np.flatnonzero(history.columns["attempt"] == attempt.number)):
+        if len(points := np.flatnonzero(attempts == attempt.number)):
             end = np.array([history.columns[name][points[-1]] for name in ("step", "seconds")])
             (steps, seconds), before, spec = (end - before).tolist(), end, read_spec(attempt)
             worker_seconds = max(seconds, 1e-3) * getattr(spec, "workers", 1)
@@ -48,12 +49,16 @@ def effort_of(run_id: str) -> Effort:
 
 
 @lru_cache(1000)
-def size_of(config: ModelConfig) -> NetSize | None:
-    """None for a net that cannot be built here."""
+def measured(config: ModelConfig) -> NetSize:
     from convoy_workers.models.catalog import outline  # imports torch
     from convoy_workers.models.measuring import measure
 
+    return NetSize(*measure(outline(config, config.classes or 1000), config.crop))
+
+
+def size_of(config: ModelConfig) -> NetSize | None:
+    """None for a net that cannot be built here."""
     try:
-        return NetSize(*measure(outline(config, config.classes or 1000), config.crop))
+        return measured(config)
     except ConvoyError:
         return None

@@ -27,7 +27,7 @@ class OptimConfig(Settings):
 
 
 class ScheduleConfig(Settings):
-    epochs: int = Field(74, ge=1)
+    epochs: int = Field(74, ge=1, le=10**9)
     max_steps: int | None = Field(None, ge=1)
     """Ends the run early."""
     kind: Literal["plateau", "fixed", "periodic"] = "plateau"

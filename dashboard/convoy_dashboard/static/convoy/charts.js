@@ -23,7 +23,7 @@ function layoutOf(chart, { log, range }) {
   const quiet = token("quiet");
   const axis = (title) => ({ title: { text: title, standoff: 6, font: { size: 12 } }, ticklabelstandoff: 4, gridcolor: token("faint"), zeroline: false, automargin: true });
   const isScatter = chart.traces[0].labels;
-  const rule = (place, dash, text, label) => ({ type: "line", ...place, line: { color: quiet, width: 1, dash }, label: { text: plain(text), font: { size: 11, color: quiet }, ...label } });
+  const markLabel = { font: { size: 11, color: quiet }, textposition: "end", textangle: -90, xanchor: "right", yanchor: "bottom" };
   const xaxis = { ...axis(chart.x_title), type: chart.log_x ? "log" : "linear", ...(chart.log_x && { tickformat: "~s", dtick: "D2" }), range, autorange: !range };
   if (chart.ticks) Object.assign(xaxis, { tickvals: chart.traces[0].x, ticktext: chart.ticks.map(plain), showgrid: false });
   return {
@@ -34,14 +34,14 @@ function layoutOf(chart, { log, range }) {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: quiet },
     hovermode: isScatter ? "closest" : "x unified",
     hoverlabel: { bgcolor: token("card"), bordercolor: token("line"), font: { color: token("ink") }, namelength: 40 },
-    showlegend: chart.traces.length > 1 && !chart.no_legend,
+    showlegend: chart.traces.length + (chart.lines ?? []).length > 1 && !chart.no_legend,
     legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" },
     dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     xaxis,
     yaxis: { ...axis(chart.y_title), type: log ? "log" : "linear", ...(log && { tickformat: "~g", nticks: 5 }), rangemode: isScatter ? "normal" : "tozero" },
     shapes: [
-      ...(chart.lines ?? []).map(({ y, label }) => rule({ xref: "paper", x0: 0, x1: 1, y0: y, y1: y }, "dash", label, { textposition: "start", yanchor: "bottom" })),
-      ...(chart.marks ?? []).map(({ x, label }) => rule({ yref: "paper", y0: 0, y1: 1, x0: x, x1: x }, "dot", label, { textposition: "end", textangle: -90, xanchor: "right", yanchor: "bottom" })),
+      ...(chart.lines ?? []).map(({ y, label }) => ({ type: "line", xref: "paper", x0: 0, x1: 1, y0: y, y1: y, line: { color: token("c2"), width: 1.6, dash: "dash" }, name: label, showlegend: true })),
+      ...(chart.marks ?? []).map(({ x, label }) => ({ type: "line", yref: "paper", y0: 0, y1: 1, x0: x, x1: x, line: { color: quiet, width: 1, dash: "dot" }, label: { ...markLabel, text: label } })),
     ],
   };
 }

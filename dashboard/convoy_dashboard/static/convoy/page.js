@@ -12,7 +12,9 @@ document.addEventListener("click", ({ target }) => {
 
 document.addEventListener("input", ({ target }) => {
   const field = target.closest("[data-default]");
-  field?.classList.toggle("departs", target.value.trim() !== field.dataset.default);
+  if (!field) return;
+  const [typed, usual] = [target.value.trim(), field.dataset.default];
+  field.classList.toggle("departs", typed !== usual && !(typed && usual && Number(typed) === Number(usual)));
 });
 
 document.addEventListener("change", ({ target }) => {

@@ -9,20 +9,22 @@ from convoy_platform.runs.records import DataFacts
 from convoy_platform.specs import EvalSpec
 from convoy_workers.data.manifest import Dataset, PackedSplit, open_dataset
 from convoy_workers.data.packing.naming import some_of
-from convoy_workers.errors import ConvoyError
+from convoy_workers.errors import ConvoyError, blaming
 from convoy_workers.evaluation.protocols import Protocol
 
 MAX_BLACKLIST_BYTES = 100_000_000
 
 
 def check_evaluation(spec: EvalSpec) -> Checked:
-    dataset = open_dataset(spec.data)
-    dataset.check_files(spec.split)
+    with blaming("data"):
+        dataset = open_dataset(spec.data)
+        dataset.check_files(spec.split)
     check_cluster(spec)
     blacklist = Path(spec.blacklist).expanduser().resolve() if spec.blacklist else None
     left_out = _read_blacklist(blacklist, dataset, spec.split) if blacklist else []
 
-    inputs, split = resolve_ensemble(spec.models), dataset.open_split(spec.split)
+    with blaming("models"):
+        inputs, split = resolve_ensemble(spec.models), dataset.open_split(spec.split)
     notices = _check_classes(inputs[0], dataset, split)
     protocols = spec.per_model or choose_protocols([model.record for model in inputs], spec.protocol, spec.scales)
     for model, protocol in zip(inputs, protocols, strict=True):
@@ -38,6 +40,7 @@ def check_evaluation(spec: EvalSpec) -> Checked:
     return Checked(spec.model_copy(update=pinned), DataFacts.of(dataset), inputs, notices, left_out)
 
 
+@blaming("data")
 def _check_classes(model: ResolvedModel, dataset: Dataset, split: PackedSplit) -> list[str]:
     known = set(model.card.classes)
     present = [dataset.manifest.classes[label] for label in np.unique(split.index["label"])]
@@ -51,6 +54,7 @@ def _check_classes(model: ResolvedModel, dataset: Dataset, split: PackedSplit) -
     return [f"The data set has {len(present):,} of the net's {len(known):,} classes. The net chooses among all."]
 
 
+@blaming("protocol")
 def _check_views(model: ResolvedModel, protocol: Protocol, split: PackedSplit) -> None:
     # These import torch, which takes seconds, so only the jobs that need it do.
     from convoy_workers.evaluation.views import Cutter
@@ -62,6 +66,7 @@ def _check_views(model: ResolvedModel, protocol: Protocol, split: PackedSplit) -
         Cutter.of(view, net, model.card).resized(longest)
 
 
+@blaming("blacklist")
 def _read_blacklist(file: Path, dataset: Dataset, split: str) -> list[int]:
     from convoy_workers.data.packing.scanning import SourceFile
     from convoy_workers.evaluation.blacklist import blacklisted_rows

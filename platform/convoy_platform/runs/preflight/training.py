@@ -10,7 +10,7 @@ from convoy_platform.specs import TrainSpec
 from convoy_workers.data.manifest import Dataset, open_dataset
 from convoy_workers.data.order import steps_per_epoch
 from convoy_workers.data.packing.naming import some_of
-from convoy_workers.errors import ConvoyError
+from convoy_workers.errors import ConvoyError, blaming
 from convoy_workers.training.checkpoints import list_checkpoints
 from convoy_workers.training.schedule import learning_rate, total_steps
 
@@ -31,15 +31,18 @@ def check_training(spec: TrainSpec) -> Checked:
         )
     if len(manifest.classes) < 2:
         raise ConvoyError(f"{dataset.folder} has a single class, and training needs two or more.")
-    inputs = [resolve_model(spec.init.warm_start, must_have_ended=True)] if spec.init.warm_start else []
+    with blaming("init.warm_start"):
+        inputs = [resolve_model(spec.init.warm_start, must_have_ended=True)] if spec.init.warm_start else []
     card = model_card(spec, manifest, inputs[0].card if inputs else None)
-    check_scores(card.model, len(card.classes))
+    with blaming("model.name"):
+        check_scores(card.model, len(card.classes))
     check_init(outline(card.model, len(card.classes)), card.model.name, spec.init)
 
     notices = data_notices(dataset, max(spec.augment.scale))
     about = shipped_recipe(spec.recipe).about if spec.recipe else None
     if inputs:
-        layers_to_copy(inputs[0].card, card, spec.init.keep_fresh)
+        with blaming("init.warm_start"):
+            layers_to_copy(inputs[0].card, card, spec.init.keep_fresh)
     elif spec.init.keep_fresh:
         raise ConvoyError("init.keep_fresh has no meaning without init.warm_start.")
     if about and about.fine_tunes and (not inputs or inputs[0].card.model.name != spec.model.name):
@@ -86,9 +89,10 @@ def _check_training_can_run(spec: TrainSpec) -> Dataset:
         raise ConvoyError(
             f"{spec.workers} workers cannot share an optim.batch_size of {spec.optim.batch_size}. Use fewer workers."
         )
-    dataset = open_dataset(spec.data)
-    for split in ("train", *{"val"} & dataset.manifest.splits.keys()):
-        dataset.check_files(split)
+    with blaming("data"):
+        dataset = open_dataset(spec.data)
+        for split in ("train", *{"val"} & dataset.manifest.splits.keys()):
+            dataset.check_files(split)
     check_cluster(spec)
     return dataset
 
