@@ -3,7 +3,7 @@ from pathlib import Path
 from convoy_platform.recipes.library import build_spec, recipe_names
 from convoy_platform.specs import TrainSpec, setting_keys
 
-MANUAL = (Path(__file__).parents[1] / "docs" / "training.md").read_text()
+MANUAL = "".join((Path(__file__).parents[1] / "docs" / page).read_text() for page in ("training.md", "nets.md"))
 
 
 def test_every_setting_and_recipe_is_in_the_manual():

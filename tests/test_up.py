@@ -39,8 +39,10 @@ def test_sigterm_stops_its_runs_with_a_checkpoint_and_ends_all_that_it_started(t
     # The index is disposable, and SIGKILL leaves nothing behind either.
     for file in (tmp_path / "home").glob("dashboard.db*"):
         file.unlink()
-    with running_site(tmp_path) as site:
+    with running_site(tmp_path, CONVOY_DATA_ROOTS=str(tmp_path)) as site:
         owner = Visitor(site.address, site.link)
+        secret_as_classes = {"source": data, "dest": "copy", "classes": "home/secret-key"}
+        assert "holds secrets" in owner.api("POST", "/pack", secret_as_classes).json()["error"]
         wait_until(lambda: run_id in owner.page("/"))
         started = site.process.children(recursive=True)
         site.process.kill()

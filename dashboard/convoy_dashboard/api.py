@@ -11,7 +11,7 @@ from ninja import Field, File, Form, NinjaAPI, Query, Swagger, UploadedFile
 from ninja.errors import HttpError, ValidationError
 from ninja.security import HttpBearer, django_auth
 
-from convoy_dashboard import charts, health, jobs, trying
+from convoy_dashboard import health, jobs, trying
 from convoy_dashboard.access import user_of
 from convoy_dashboard.boards import board_names, read_board
 from convoy_dashboard.confinement import check_recipe
@@ -24,7 +24,7 @@ from convoy_dashboard.views.evaluation import report_of
 from convoy_platform.papers.comparison import compare
 from convoy_platform.papers.published import published_rows
 from convoy_platform.recipes.library import build_spec, recipe_names, shipped_recipe
-from convoy_platform.runs.curves import MOST_POINTS, Axis, curve_along, thin
+from convoy_platform.runs.curves import MOST_POINTS, Axis, curve_along, history_of, thin
 from convoy_platform.runs.summary import LogReader
 from convoy_platform.specs import EvalSpec, JobSpec, PackSpec
 from convoy_workers.errors import ConvoyError
@@ -177,7 +177,7 @@ def curves(
     points: Annotated[int, Field(ge=10, le=10**7)] = MOST_POINTS,
 ) -> Json:
     """A longer curve is thinned to `points`, keeping each stretch's highest and lowest value."""
-    history = charts.history(find(run_id))
+    history = history_of(find(run_id).id)
     span = (-np.inf if start is None else start, np.inf if end is None else end)
     found = {name: thin(curve_along(history, name, axis), *span, points) for name in metric or history.metrics}
     return {"axis": axis, "curves": {name: {"x": x.tolist(), "y": y.tolist()} for name, (x, y) in found.items()}}

@@ -56,13 +56,8 @@ class Window(forms.Form):
         return axis or "epoch", -np.inf if start is None else start, np.inf if end is None else end
 
 
-def history(run: Run) -> History:
-    """The index has already brought an ended run's up to date."""
-    return history_of(run.id, up_to_date=run.is_active)
-
-
 def run_charts(run: Run, window: Window) -> dict[str, Chart]:
-    (axis, start, end), past = window.chosen(), history(run)
+    (axis, start, end), past = window.chosen(), history_of(run.id)
     paper, marks = (run.comparison or {}).get("paper") or {}, _marks(past, axis)
     charts: dict[str, Chart] = {}
     for metric, (_, of_training) in RUN_CHARTS.items():
@@ -79,7 +74,7 @@ def run_charts(run: Run, window: Window) -> dict[str, Chart]:
 def overlays(runs: Sequence[Run], window: Window, by_seed: bool) -> dict[str, Chart]:
     axis, start, end = window.chosen()
     groups = seed_groups(runs) if by_seed else [[run] for run in runs]
-    pasts, charts = {run.id: history(run) for run in runs}, {}
+    pasts, charts = {run.id: history_of(run.id) for run in runs}, {}
     for metric in COMPARED:
         traces = []
         for colour, group in enumerate(groups):

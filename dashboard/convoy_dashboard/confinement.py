@@ -63,6 +63,8 @@ def _path(place: str, key: str) -> str:
             f"{key}: it lies outside the data roots, which are {', '.join(map(str, roots))}. "
             "`convoy up --data-root FOLDER` adds one."
         )
+    if _holds(locate(environment.home()), location) and not _holds(roots[0], location):
+        raise ConvoyError(f"{key}: it lies in Convoy's own folder, which holds secrets, and not in {roots[0]}.")
     return str(location)
 
 

@@ -3,10 +3,14 @@
 import os
 
 import pytest
+import torch
 
+from convoy_platform.recipes.library import build_spec
 from convoy_workers.models.catalog import BUILDERS
+from convoy_workers.training.loop import Trainer
+from convoy_workers.world import enter_world
 from tests.command import convoy
-from tests.helpers import OWN_NET
+from tests.helpers import OWN_NET, run_in
 
 pytestmark = pytest.mark.acceptance
 
@@ -36,3 +40,19 @@ def test_the_small_preset_learns_imagenette(imagenette, name):
 def test_so_does_a_resnet_from_another_package(imagenette, own_package, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(own_package), prepend=os.pathsep)
     learn(OWN_NET / "resnet18.yaml", imagenette, "ten-crop")
+
+
+@pytest.mark.parametrize(
+    ("name", "share_of_rate"), [("googlenet", 1), ("alexnet", 1), ("zfnet", 0.25), ("overfeat-fast", 1)]
+)
+def test_the_full_size_recipe_fits_one_batch_from_its_own_first_weights(imagenette, tmp_path, name, share_of_rate):
+    """On a sixteenth of its batch, ZFNet overshoots at its full rate."""
+    spec = build_spec(name, [{"data": imagenette, "optim.batch_size": 8}])
+    trainer = Trainer(spec, run_in(tmp_path).attempt(1), enter_world(torch.device("cpu"), torch.get_num_threads()))
+    (batch,), losses = trainer.loader.batches(0, 1), []
+    while len(losses) < 400 and (not losses or losses[-1] > 0.5):
+        trainer.stepper.totals.zero_()
+        trainer.stepper.step(batch, len(losses), share_of_rate * spec.optim.lr)
+        losses.append(trainer.stepper.totals[1].item() / 8)
+    print(f"\n{name}: loss from {losses[0]:.2f} to {losses[-1]:.2f} in {len(losses)} steps")
+    assert losses[-1] <= 0.5

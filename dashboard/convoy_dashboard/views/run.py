@@ -15,6 +15,7 @@ from convoy_dashboard.index.runs import find
 from convoy_dashboard.models import Result, Run, Submission
 from convoy_dashboard.views import evaluation
 from convoy_platform.recipes.layers import read_assignments
+from convoy_platform.runs.curves import history_of
 from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.summary import LogReader, idle_seconds, last_lines
 from convoy_platform.specs import flatten
@@ -104,7 +105,7 @@ def download(request: HttpRequest, run_id: str, what: str) -> HttpResponseBase:
     if what == "log":
         return HttpResponse("\n".join(LogReader(run.id).new_lines()), "text/plain; charset=utf-8")
     if what == "metrics":
-        history = charts.history(run)
+        history = history_of(run.id)
         names = ["step", "seconds", *history.metrics]
         points = zip(*(history.columns[name].tolist() for name in names), strict=True)
         rows = [[Figure(f"{value:.10g}") if value == value else None for value in point] for point in points]

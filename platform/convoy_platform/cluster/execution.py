@@ -18,13 +18,21 @@ class TakeTurn(Protocol):
 
 
 def run_on_cluster(job: ClusterJob, attempt: AttemptFolder, take_turn: TakeTurn) -> Outcome:
+    local = place(job, local_capacity()) if environment.cluster_name() == environment.EMBEDDED else None
+    if local and not isinstance(job, TrainSpec) and local.workers == 1 and not local.use_gpu:
+        # No ranks to join and no GPU to be assigned: Ray Train would only add a quarter of a minute.
+        import torch
+
+        from convoy_workers.world import enter_world
+
+        take_turn(local.share)
+        return compute_on_rank(attempt, enter_world(torch.device("cpu"), local.cores))
     if environment.ray_address() is None:
         return _run_embedded(job, attempt, take_turn, local_capacity())
     from convoy_platform.cluster import ray_cluster, ray_train
 
     ray_cluster.connect()
-    is_embedded = environment.cluster_name() == environment.EMBEDDED
-    placement = place(job, local_capacity() if is_embedded else ray_cluster.capacity())
+    placement = local or place(job, ray_cluster.capacity())
     take_turn(placement.share, lambda: ray_cluster.shortage(placement))
     return ray_train.fit(attempt, placement)
 
@@ -32,14 +40,6 @@ def run_on_cluster(job: ClusterJob, attempt: AttemptFolder, take_turn: TakeTurn)
 def _run_embedded(job: ClusterJob, attempt: AttemptFolder, take_turn: TakeTurn, capacity: Capacity) -> Outcome:
     placement, (machine,) = place(job, capacity), capacity.groups
     take_turn(placement.share)
-    if not isinstance(job, TrainSpec) and placement.workers == 1 and not placement.use_gpu:
-        # No ranks to join and no GPU to be assigned: starting Ray would only add a quarter of a minute.
-        import torch
-
-        from convoy_workers.world import enter_world
-
-        return compute_on_rank(attempt, enter_world(torch.device("cpu"), placement.cores))
-
     with embedded_cluster(machine.cpus, machine.gpus) as client_environment:
         os.environ.pop("RAY_AUTH_TOKEN", None)  # another cluster's
         os.environ.update(client_environment)

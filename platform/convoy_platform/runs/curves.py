@@ -34,24 +34,23 @@ _kept: OrderedDict[str, _Kept] = OrderedDict()
 _keeping = threading.Lock()
 
 
-def history_of(run_id: str, up_to_date: bool = True) -> History:
+def history_of(run_id: str) -> History:
     """A long run's journal has tens of thousands of files, so a disposable copy is kept on the local disk."""
     with _keeping:
         kept = _kept.get(run_id)
-    if kept is None or up_to_date:
-        kept = kept or _load(run_id)
-        kept.history = history = kept.history.caught_up(run_folder(run_id))
-        attempt, segments = kept.saved_at
-        if history.segments - (segments if attempt == history.attempt else 0) >= SEGMENTS_WORTH_SAVING:
-            kept.saved_at = history.attempt, history.segments
-            with suppress(OSError), _copy_of(run_id).create() as file:
-                np.savez(file, allow_pickle=False, _position=kept.saved_at, **history.columns)
+    kept = kept or _load(run_id)
+    kept.history = history = kept.history.caught_up(run_folder(run_id))
+    attempt, segments = kept.saved_at
+    if history.segments - (segments if attempt == history.attempt else 0) >= SEGMENTS_WORTH_SAVING:
+        kept.saved_at = history.attempt, history.segments
+        with suppress(OSError), _copy_of(run_id).create() as file:
+            np.savez(file, allow_pickle=False, _position=(history.attempt, history.segments), **history.columns)
     with _keeping:
         _kept[run_id] = kept
         _kept.move_to_end(run_id)
         while len(_kept) > 100 or (len(_kept) > 1 and sum(map(_size, _kept.values())) > BYTES_IN_MEMORY):
             _kept.popitem(last=False)
-    return kept.history
+    return history
 
 
 def forget_history(run_id: str) -> None:
