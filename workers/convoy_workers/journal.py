@@ -7,7 +7,7 @@ from functools import partial
 
 from pydantic import BaseModel
 
-from convoy_workers.run_folder import AttemptFolder, RunFolder, read_record
+from convoy_workers.run_folder import AttemptFolder, read_record
 from convoy_workers.storage import Location
 
 SEGMENT_SECONDS = 30
