@@ -17,7 +17,7 @@ def test_an_ensemble_of_unlike_nets_by_their_papers_protocols(tiny_data, tmp_pat
         "\n".join(image["image"] for image in api.Run(alone["run"]).report()["worst_images"][:3])
     )
     both = convoy("eval", *files, "--data", tiny_data, "--protocol", "paper", "--blacklist", tmp_path / "list.txt")
-    assert both["protocol"]["label"] == "2 nets, 144-crop at Q=73,82,91,100; fine-stride at Q=109,125,141,173,190,206"
+    assert both["protocol"]["label"] == "2 nets, 144-crop at Q=73,82,91,100; fine-stride at Q=113,130,146,179,196,212"
     assert (both["images"], both["blacklisted"], round(both["cached_percent"])) == (20, 3, 40)
     assert both["top1_interval"][0] < both["top1_error"] <= both["top1_interval"][1]
 

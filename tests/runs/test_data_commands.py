@@ -41,5 +41,5 @@ def test_get_downloads_and_packs(tmp_path, home):
 
 def test_models_and_recipes_are_listed():
     models = convoy("models")["models"]
-    assert models["vgg-d"] == {"parameters": 138_357_544}
+    assert models["vgg-d"] == {"crop": 224, "parameters": 138_357_544, "auxiliary_parameters": 0}
     assert models.keys() <= convoy("recipes")["recipes"].keys()

@@ -60,7 +60,8 @@ def test_the_small_preset_keeps_proportions(name):
     crop = {"overfeat-fast": 103, "overfeat-accurate": 113}.get(name, 64)
     assert (small.model.width, small.model.crop, small.optim.batch_size) == (0.25, crop, 64)
     assert small.augment.scale == tuple(round(side * crop / full.model.crop) for side in full.augment.scale)
-    assert (small.recipe, small.preset, small.optim.lr) == (name, "small", full.optim.lr)
+    rate = {"alexnet-no3467": 0.002, "overfeat-accurate": 0.02}.get(name, full.optim.lr)
+    assert (small.recipe, small.preset, small.optim.lr) == (name, "small", rate)
 
 
 def test_settings_come_after_the_preset_and_scales_follow_the_crop():
