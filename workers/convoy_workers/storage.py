@@ -40,12 +40,16 @@ class Location(ABC):
 
     @property
     def name(self) -> str:
-        return posixpath.basename((self.uri.partition("?")[0] if "://" in self.uri else self.uri).rstrip("/"))
+        return posixpath.basename(self._around_options()[0].rstrip("/"))
 
     @property
     def parent(self) -> Self:
-        base, mark, options = self.uri.partition("?") if "://" in self.uri else (self.uri, "", "")
+        base, mark, options = self._around_options()
         return type(self)(posixpath.dirname(base) + mark + options)
+
+    def _around_options(self) -> tuple[str, str, str]:
+        """In a local path, a question mark is part of the name."""
+        return self.uri.partition("?") if "://" in self.uri else (self.uri, "", "")
 
     @abstractmethod
     def open(self) -> BinaryIO:

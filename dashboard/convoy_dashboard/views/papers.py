@@ -30,8 +30,12 @@ class Scope:
     dataset: DataSet | None
     preset: str
 
+    @property
+    def as_filter(self) -> dict[str, str]:
+        return {"fingerprint": self.dataset.fingerprint if self.dataset else "-", "preset": self.preset}
+
     def candidates(self) -> list[Candidate]:
-        runs = Run.objects.filter(fingerprint=self.dataset.fingerprint if self.dataset else "-", preset=self.preset)
+        runs = Run.objects.filter(**self.as_filter)
         found = runs.exclude(recipe="").order_by("changes", "-created").values_list("id", "recipe", "status", "seed")
         seen: Counter[tuple[str, str]] = Counter()
         kept = []
@@ -50,9 +54,7 @@ def page(request: HttpRequest, paper: str = "vgg") -> HttpResponse:
     if request.method == "POST":
         return _fill(request, scope)
 
-    results = Result.objects.filter(
-        fingerprint=scope.dataset.fingerprint if scope.dataset else "-", preset=scope.preset
-    )
+    results = Result.objects.filter(**scope.as_filter)
     # For each cell: a comparable result before another, then the one closest to its recipe, then the latest.
     found = results.filter(cell__startswith=f"{paper} ").order_by("-run__changes", "created")
     ranked = sorted(found.values_list("cell", "run_id", "why_not_comparable"), key=lambda result: not result[2])
