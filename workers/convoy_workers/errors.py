@@ -9,6 +9,10 @@ class ConvoyError(Exception):
     """The key of the setting at fault, for a form to show the message beside."""
 
 
+class Outage(ConvoyError):
+    """A fault of the machines and not of the job, so that the same job may succeed later."""
+
+
 @contextmanager
 def blaming(setting: str) -> Iterator[None]:
     try:
