@@ -1,8 +1,9 @@
 """One rank's share of each training batch, read and decoded by threads while the net computes."""
 
+import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -42,7 +43,7 @@ class _Planned:
     blocks: list[Future[Block] | None]
 
 
-@dataclass(frozen=True)
+@dataclass
 class TrainLoader:
     split: PackedSplit
     augmentation: Augmentation
@@ -51,6 +52,8 @@ class TrainLoader:
     lanes: slice
     threads: int
     pin_memory: bool = False
+    read_wait_seconds: float = field(default=0, init=False)
+    """How long the consumer of `batches` has waited for bytes to arrive, as opposed to being decoded."""
 
     @property
     def steps_per_epoch(self) -> int:
@@ -62,14 +65,22 @@ class TrainLoader:
         decoders = ThreadPoolExecutor(self.threads, "convoy-decode")
         try:
             planned = ahead(self._start_reads(start, stop, readers), STEPS_READ_AHEAD)
-            decoding = (self._start_decoding(step, decoders) for step in planned)
-            for batch, tasks in ahead(decoding, STEPS_DECODED_AHEAD):
+            decoding = ((step, *self._start_decoding(step, decoders)) for step in planned)
+            for step, batch, tasks in ahead(decoding, STEPS_DECODED_AHEAD):
+                self._wait_for_bytes(step)
                 for task in tasks:
                     task.result()
                 yield batch
         finally:
             decoders.shutdown(cancel_futures=True)
             readers.shutdown(cancel_futures=True)
+
+    def _wait_for_bytes(self, planned: _Planned) -> None:
+        for block in planned.blocks:
+            if block and not block.done():
+                began = time.monotonic()
+                block.result()
+                self.read_wait_seconds += time.monotonic() - began
 
     def _start_reads(self, start: int, stop: int, readers: ThreadPoolExecutor) -> Iterator[_Planned]:
         for step in range(start, stop):
