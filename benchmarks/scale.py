@@ -1,4 +1,4 @@
-"""What a larger data set costs: time to open it, and the peak memory of training on it.
+"""What a larger data set costs: time to open it and to resume in it, and the peak memory of training on it.
 
 The sets are made by listing the shards of DEST's train split again and again, so they take no room on disk.
 
@@ -10,6 +10,7 @@ import hashlib
 import io
 import multiprocessing
 import resource
+import statistics
 import tempfile
 import time
 
@@ -18,6 +19,9 @@ import numpy as np
 import torch
 
 from benchmarks.repetition import repeated
+from convoy_workers.data.augmentation import Augmentation
+from convoy_workers.data.config import AugmentConfig
+from convoy_workers.data.loader import TrainLoader
 from convoy_workers.data.manifest import MANIFEST_FILE, StoredFile, open_dataset
 from convoy_workers.data.order import order_epoch
 from convoy_workers.run_folder import RunFolder
@@ -57,6 +61,19 @@ def peak_megabytes_of_training(data, batch_size):
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
+def seconds_to_first_batch(data, steps, rounds=7):
+    """For each step, the median from opening the set to holding that step's batch."""
+
+    def once(step):
+        began = time.perf_counter()
+        dataset = open_dataset(data)
+        augmentation = Augmentation(AugmentConfig(), 224, dataset.manifest)
+        list(TrainLoader(dataset.open_split("train"), augmentation, 256, 0, slice(None), 2).batches(step, step + 1))
+        return time.perf_counter() - began
+
+    return map(statistics.median, zip(*([once(step) for step in steps] for _ in range(rounds)), strict=True))
+
+
 def in_new_process(function, *arguments):
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(function, arguments)
@@ -80,6 +97,8 @@ def main():
             f"{len(split):,} samples in {len(split.shards):,} shards: opened in {opened - began:.2f} s, "
             f"an epoch ordered in {time.perf_counter() - opened:.2f} s"
         )
+        early, late = seconds_to_first_batch(folder, (10, 370_000))
+        print(f"the first batch of a resume: {early:.2f} s at step 10, {late:.2f} s at step 370,000")
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def home(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def short_patience(monkeypatch):
-    monkeypatch.setattr("convoy_workers.storage.RETRY_WAITS", (0.1, 0.5, 1))
+    monkeypatch.setattr("convoy_workers.storage.faults.PATIENCE_SECONDS", 1.7)
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -44,7 +45,7 @@ def serving(command, port, **options):
 
     try:
         wait_until(is_listening)
-        yield
+        yield server
     finally:
         with suppress(psutil.NoSuchProcess):
             for process in [*psutil.Process(server.pid).children(recursive=True), server]:
@@ -70,10 +71,25 @@ def postgres_url():
 S3_KEYS = {"AWS_ACCESS_KEY_ID": "convoy", "AWS_SECRET_ACCESS_KEY": "for-tests", "AWS_EC2_METADATA_DISABLED": "true"}
 
 
+@dataclass(frozen=True)
+class S3Server:
+    port: int
+    process: subprocess.Popen
+
+    def __call__(self, prefix, port=None):
+        """The address of a prefix in its bucket, by way of another port if one is given."""
+        return f"s3://bucket/{prefix}?endpoint_override=127.0.0.1:{port or self.port}&scheme=http&region=us-east-1"
+
+
 @pytest.fixture(scope="session")
 def s3_address(tmp_path_factory):
-    """Gives the address of a prefix in a bucket."""
-    weed, folder = program("weed"), tmp_path_factory.mktemp("s3")
+    with s3_server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@contextmanager
+def s3_server(folder):
+    weed = program("weed")
     keys = {"accessKey": S3_KEYS["AWS_ACCESS_KEY_ID"], "secretKey": S3_KEYS["AWS_SECRET_ACCESS_KEY"]}
     identity = {"name": "convoy", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "keys.json").write_text(json.dumps({"identities": [identity]}))
@@ -87,10 +103,23 @@ def s3_address(tmp_path_factory):
         *(f"-{name}={port}" for name, port in ports.items()),
     ]
     endpoint = f"127.0.0.1:{ports['s3.port']}"
-    with serving(command, ports["s3.port"], cwd=folder):
+    with serving(command, ports["s3.port"], cwd=folder) as process:
         store = S3FileSystem(endpoint_override=endpoint, scheme="http", region="us-east-1", allow_bucket_creation=True)
         store.create_dir("bucket")
-        yield lambda prefix: f"s3://bucket/{prefix}?endpoint_override={endpoint}&scheme=http&region=us-east-1"
+        yield S3Server(ports["s3.port"], process)
+
+
+@contextmanager
+def web_server(folder):
+    """Serves the folder's files, and parts of them. Gives its port."""
+    port = free_port()
+    script = (
+        "import waitress, whitenoise\n"
+        "def missing(request, respond): respond('404 Not Found', [('Content-Length', '0')]); return []\n"
+        f"waitress.serve(whitenoise.WhiteNoise(missing, '.', autorefresh=True), listen='127.0.0.1:{port}')"
+    )
+    with serving([sys.executable, "-c", script], port, cwd=folder):
+        yield port
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """The dashboard's users reach only the data roots, and the data sets that runs already use."""
 
-from pathlib import Path, PurePosixPath
 from typing import Any
 
 from convoy_dashboard.models import DataSet
@@ -9,7 +8,7 @@ from convoy_platform.recipes.library import recipe_names
 from convoy_platform.runs.records import RUN_ID
 from convoy_platform.specs import EvalSpec, JobSpec, TrainSpec
 from convoy_workers.errors import ConvoyError
-from convoy_workers.storage import Location, locate
+from convoy_workers.storage import WebPath, locate
 
 PUBLISHED = ("hf:", "torchvision:")
 
@@ -54,24 +53,16 @@ def _path(place: str, key: str) -> str:
     try:
         if "://" not in place and not place.startswith(("/", "~")):
             first = place.partition("/")[0]
-            place = str(next((root for root in roots if first in root.names()), roots[0]) / place)
+            listable = (root for root in roots if not isinstance(root, WebPath))
+            place = str(next((root for root in listable if first in root.names()), roots[0]) / place)
         location = locate(place)  # follows links
     except (ConvoyError, OSError, ValueError, RuntimeError) as error:
         raise ConvoyError(f"{key}: that is not a usable path ({error}).") from error
-    if not any(_holds(root, location) for root in roots):
+    if not any(root.holds(location) for root in roots):
         raise ConvoyError(
             f"{key}: it lies outside the data roots, which are {', '.join(map(str, roots))}. "
             "`convoy up --data-root FOLDER` adds one."
         )
-    if _holds(locate(environment.home()), location) and not _holds(roots[0], location):
+    if locate(environment.home()).holds(location) and not roots[0].holds(location):
         raise ConvoyError(f"{key}: it lies in Convoy's own folder, which holds secrets, and not in {roots[0]}.")
     return str(location)
-
-
-def _holds(root: Location, location: Location) -> bool:
-    if "://" not in root.uri:
-        return "://" not in location.uri and Path(location.uri).is_relative_to(root.uri)
-    # The options name the server, so they must be the root's own.
-    (base, _, options), (path, _, their_options) = root.uri.partition("?"), location.uri.partition("?")
-    is_plain = ".." not in PurePosixPath(path).parts and "#" not in path
-    return is_plain and options == their_options and f"{path}/".startswith(f"{base.rstrip('/')}/")

@@ -10,6 +10,8 @@ from PIL import Image
 from convoy_platform.specs import TrainSpec
 from convoy_workers.data.decoding import Region, decode
 from convoy_workers.data.manifest import Dataset, PackedSplit, open_dataset
+from convoy_workers.data.reading import read_image
+from convoy_workers.errors import ConvoyError
 
 THUMBNAIL_SIDE = 320
 
@@ -25,8 +27,10 @@ def open_split(location: str, fingerprint: str, name: str) -> tuple[Dataset, Pac
 def read_sample(split: PackedSplit, row: int) -> bytes:
     if row >= len(split):
         raise Http404("There is no such image.")
-    entry = split.index[row]
-    return split.shards[entry["shard"]].read(int(entry["offset"]), int(entry["size"]))
+    try:
+        return read_image(split, row)
+    except ConvoyError as error:
+        raise Http404(str(error)) from error
 
 
 def augmented(dataset: Dataset, split: PackedSplit, row: int, spec: TrainSpec, seed: int) -> np.ndarray:

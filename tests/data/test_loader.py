@@ -1,38 +1,19 @@
 import shutil
 import threading
-from dataclasses import replace
+import zlib
 
 import numpy as np
 import psutil
 import pytest
 import torch
 
-from convoy_workers.data.augmentation import Augmentation
-from convoy_workers.data.config import AugmentConfig
-from convoy_workers.data.loader import NO_LABEL, TrainLoader
-from convoy_workers.data.manifest import open_dataset
+from convoy_workers.data.loader import NO_LABEL
 from convoy_workers.data.net_input import Normalizer, mirror
-from convoy_workers.data.order import EMPTY, lanes_of_rank
-from convoy_workers.errors import ConvoyError
-from convoy_workers.storage import locate
+from convoy_workers.data.order import EMPTY
+from convoy_workers.errors import ConvoyError, Outage
+from convoy_workers.storage import faults
+from tests.data.loading import FIELDS, cut_between_samples, cut_within_a_sample, global_batches, loader, swap_two_bytes
 from tests.helpers import COLORS, make_dataset
-
-FIELDS = ("rows", "crops", "labels", "flips", "color_shifts")
-
-
-def loader(data, rank=0, ranks=1, threads=1, batch_size=8):
-    dataset = open_dataset(str(data))
-    augmentation = Augmentation(AugmentConfig(scale=(36, 48)), 32, dataset.manifest)
-    lanes = lanes_of_rank(batch_size, rank, ranks)
-    return TrainLoader(dataset.open_split("train"), augmentation, batch_size, 0, lanes, threads)
-
-
-def global_batches(data, ranks=1, threads=1, start=0, stop=26):
-    shares = [list(loader(data, rank, ranks, threads).batches(start, stop)) for rank in range(ranks)]
-    return [
-        [np.concatenate([getattr(part, field) for part in parts]).tobytes() for field in FIELDS]
-        for parts in zip(*shares, strict=True)
-    ]
 
 
 @pytest.mark.parametrize(("ranks", "threads"), [(1, 3), (2, 1), (3, 2), (8, 1)])
@@ -70,32 +51,40 @@ def test_the_ranks_together_read_the_shards_once(tmp_path, ranks):
     assert 0.7 < read / sum(shard.size() for shard in loaders[0].split.shards) <= 1.2
 
 
-def test_shards_stream_from_s3(tiny_data, s3_address):
-    local, remote = locate(tiny_data), locate(s3_address("tiny"))
-    for file in local.path.rglob("*"):
-        if file.is_file():
-            locate(file).copy_to(remote / str(file.relative_to(local.path)))
-    assert global_batches(remote) == global_batches(tiny_data)
-
-
-def test_a_passing_fault_is_retried_and_a_lasting_one_names_the_shard(tiny_data, tmp_path, short_patience):
+@pytest.mark.parametrize("cut", [cut_within_a_sample, cut_between_samples, swap_two_bytes])
+def test_a_damaged_shard_is_waited_for_and_then_named(tiny_data, tmp_path, no_patience, monkeypatch, cut):
     copy = shutil.copytree(tiny_data, tmp_path / "copy")
-    shard = loader(copy).split.shards[0]
-    whole = shard.read()
-    shard.write(whole[: len(whole) // 1024 * 512])
-    with pytest.raises(ConvoyError, match=f"{shard.path.name}: it ends before"):
+    split = loader(copy).split
+    shard, whole = split.shards[0], split.shards[0].read()
+    shard.write(cut(whole, split.index[1]))
+    with pytest.raises(ConvoyError, match=f"{shard.name}: (it ends before|.* has changed)") as refusal:
         global_batches(copy, stop=13)
-    threading.Timer(0.3, shard.write, [whole]).start()
+    assert not isinstance(refusal.value, Outage)
+    monkeypatch.setattr(faults, "PATIENCE_SECONDS", 60)
+    threading.Timer(0.15, shard.write, [whole]).start()
     assert global_batches(copy) == global_batches(tiny_data)
 
 
-def test_bytes_that_rot_name_the_shard(tiny_data, tmp_path):
-    rotten = loader(tiny_data)
-    zeros = locate(tmp_path / "zeros.tar")
-    zeros.write(bytes(rotten.split.shards[0].size()))
-    rotten = replace(rotten, split=replace(rotten.split, shards=[zeros, *rotten.split.shards[1:]]))
-    with pytest.raises(ConvoyError, match=r"zeros\.tar, no longer decodes"):
+def test_an_image_that_no_longer_decodes_names_the_shard(tiny_data, tmp_path):
+    rotten = loader(shutil.copytree(tiny_data, tmp_path / "copy"))
+    shard, index = rotten.split.shards[0], rotten.split.index
+    shard.write(bytes(shard.size()))
+    index["crc32"][index["shard"] == 0] = [
+        zlib.crc32(bytes(size)) for size in index["size"][index["shard"] == 0].tolist()
+    ]
+    with pytest.raises(ConvoyError, match=f"{shard.name}, no longer decodes"):
         list(rotten.batches(0, 13))
+
+
+def test_a_late_step_costs_the_reads_of_an_early_one(tiny_data):
+    def bytes_read_for(step):
+        before = psutil.Process().io_counters().read_chars
+        list(share.batches(step, step + 1))
+        return psutil.Process().io_counters().read_chars - before
+
+    share = loader(tiny_data)
+    bytes_read_for(0)  # anything that is imported late is read now
+    assert bytes_read_for(370_000) < 1.5 * bytes_read_for(10)
 
 
 def test_flips_and_centring_on_the_device():

@@ -144,7 +144,7 @@ def stored(dataset, split="train"):
     """The samples as a loader sees them: through the index."""
     packed, samples = dataset.open_split(split), []
     for name, row in zip(dataset.sample_names(split), packed.index.tolist(), strict=True):
-        shard, offset, size, label, height, width, json_offset, json_size = row
+        shard, offset, size, label, height, width, json_offset, json_size, _ = row
         file = packed.shards[shard]
         boxes = json.loads(file.read(json_offset, json_size))["boxes"] if json_size else []
         class_id = dataset.manifest.classes[label]

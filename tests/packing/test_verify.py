@@ -25,7 +25,7 @@ def test_each_faulty_file_is_named(manifest, dest):
     assert all(text in fault for text, fault in zip(expected, verify(str(dest)), strict=True))
 
 
-@pytest.mark.parametrize("column", ["offset", "size", "label", "json_size", "shard"])
+@pytest.mark.parametrize("column", ["offset", "size", "label", "json_size", "shard", "crc32"])
 def test_an_index_that_disagrees_with_the_tars(column, manifest, dest):
     file = manifest.splits["train"].index
     index, changed = np.load(dest / file.path), io.BytesIO()

@@ -1,5 +1,6 @@
 """One rank's share of each training batch, read and decoded by threads while the net computes."""
 
+import threading
 import time
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,14 +14,16 @@ from convoy_workers.data.augmentation import Augmentation
 from convoy_workers.data.decoding import Region
 from convoy_workers.data.manifest import PackedSplit
 from convoy_workers.data.order import EMPTY, order_epoch, steps_per_epoch
-from convoy_workers.data.reading import Block, ahead, read_block, undecodable
+from convoy_workers.data.reading import Block, ahead, read_block, reader_threads, undecodable
 
 NO_LABEL = -100
 """Marks an empty place in an epoch's last batch. Cross-entropy ignores it."""
 
 STEPS_READ_AHEAD = 4
+MOST_STEPS_READ_AHEAD = 64
+REMOTE_BYTES_READ_AHEAD = 384 << 20
+"""A rank's. Over a second's worth of images at the rate that it can decode them."""
 STEPS_DECODED_AHEAD = 2
-READ_THREADS = 8
 IMAGES_PER_TASK = 8
 
 
@@ -59,21 +62,27 @@ class TrainLoader:
     def steps_per_epoch(self) -> int:
         return steps_per_epoch(len(self.split), self.batch_size)
 
+    @property
+    def steps_read_ahead(self) -> int:
+        if not self.split.is_remote:
+            return STEPS_READ_AHEAD
+        step_bytes = max(1, len(range(self.batch_size)[self.lanes])) * self.split.index["size"].mean()
+        return int(np.clip(REMOTE_BYTES_READ_AHEAD / step_bytes, STEPS_READ_AHEAD, MOST_STEPS_READ_AHEAD))
+
     def batches(self, start: int, stop: int) -> Generator[Batch]:
         """The batches of the global steps from `start` up to `stop`. Earlier steps cost nothing."""
-        readers = ThreadPoolExecutor(READ_THREADS, "convoy-read")
         decoders = ThreadPoolExecutor(self.threads, "convoy-decode")
         try:
-            planned = ahead(self._start_reads(start, stop, readers), STEPS_READ_AHEAD)
-            decoding = ((step, *self._start_decoding(step, decoders)) for step in planned)
-            for step, batch, tasks in ahead(decoding, STEPS_DECODED_AHEAD):
-                self._wait_for_bytes(step)
-                for task in tasks:
-                    task.result()
-                yield batch
+            with reader_threads(self.split) as (readers, called_off):
+                planned = ahead(self._start_reads(start, stop, readers, called_off), self.steps_read_ahead)
+                decoding = ((step, *self._start_decoding(step, decoders)) for step in planned)
+                for step, batch, tasks in ahead(decoding, STEPS_DECODED_AHEAD):
+                    self._wait_for_bytes(step)
+                    for task in tasks:
+                        task.result()
+                    yield batch
         finally:
-            decoders.shutdown(cancel_futures=True)
-            readers.shutdown(cancel_futures=True)
+            decoders.shutdown(wait=False, cancel_futures=True)  # one may be waiting for a read that hangs
 
     def _wait_for_bytes(self, planned: _Planned) -> None:
         for block in planned.blocks:
@@ -82,19 +91,22 @@ class TrainLoader:
                 block.result()
                 self.read_wait_seconds += time.monotonic() - began
 
-    def _start_reads(self, start: int, stop: int, readers: ThreadPoolExecutor) -> Iterator[_Planned]:
+    def _start_reads(
+        self, start: int, stop: int, readers: ThreadPoolExecutor, called_off: threading.Event
+    ) -> Iterator[_Planned]:
         for step in range(start, stop):
             epoch, position = divmod(step, self.steps_per_epoch)
             if position == 0 or step == start:
                 order = order_epoch(self.split.index, self.batch_size, self.seed, epoch)
                 held: dict[int, Future[Block]] = {}
-            reads = order.reads[position, self.lanes].tolist()
-            held = {
-                read: held.get(read) or readers.submit(read_block, self.split, *order.read_rows[read].tolist())
-                for read in reads
-                if read != EMPTY
-            }
-            yield _Planned(step, order.samples[position], [held.get(read) for read in reads])
+            reads = order.reads[position, self.lanes]
+            for read in reads.tolist():
+                if read != EMPTY and read not in held:
+                    first_row, last_row = order.read_rows[read].tolist()
+                    held[read] = readers.submit(read_block, self.split, first_row, last_row, called_off)
+            yield _Planned(step, order.samples[position], [held.get(read) for read in reads.tolist()])
+            for read in reads[order.last_steps[reads] == position].tolist():
+                held.pop(read, None)
 
     def _start_decoding(self, planned: _Planned, decoders: ThreadPoolExecutor) -> tuple[Batch, list[Future[None]]]:
         # Every rank draws for the whole batch and keeps its own part, so the rank count changes nothing.

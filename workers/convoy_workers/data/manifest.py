@@ -11,11 +11,13 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from convoy_workers.data.shard_cache import ShardCache
 from convoy_workers.errors import ConvoyError
 from convoy_workers.settings import refuse_newer_format
-from convoy_workers.storage import Location, locate
+from convoy_workers.storage import LocalPath, Location, explained, locate
 
 MANIFEST_FILE = "manifest.json"
+_MEND = "Restore it, or pack the data set again."
 
 # One row a sample, in the order of the shards and of the samples within each. Offsets point at file contents.
 INDEX_ROW = np.dtype(
@@ -28,6 +30,7 @@ INDEX_ROW = np.dtype(
         ("width", "<u4"),
         ("json_offset", "<u8"),
         ("json_size", "<u4"),
+        ("crc32", "<u4"),
     ]
 )
 
@@ -80,9 +83,14 @@ class PackedSplit:
     name: str
     shards: list[Location]
     index: np.ndarray
+    cache: ShardCache | None = None
 
     def __len__(self) -> int:
         return len(self.index)
+
+    @property
+    def is_remote(self) -> bool:
+        return not isinstance(self.shards[0], LocalPath)
 
 
 @dataclass(frozen=True)
@@ -110,45 +118,60 @@ class Dataset:
     def open_split(self, name: str) -> PackedSplit:
         split = self.describe_split(name)
         index = np.load(io.BytesIO(self._read_checked(split.index)), allow_pickle=False)
-        return PackedSplit(name, [self.folder / shard.path for shard in split.shards], index)
+        if index.dtype != INDEX_ROW:
+            raise ConvoyError(f"{self.folder / split.index.path} has other columns than an index. {_MEND}")
+        cache = None
+        if not isinstance(self.folder, LocalPath):
+            cache = ShardCache.from_environment(split.index.sha256, [shard.size for shard in split.shards])
+        return PackedSplit(name, [self.folder / shard.path for shard in split.shards], index, cache)
 
     def sample_names(self, split: str) -> list[str]:
         return json.loads(self._read_checked(self.describe_split(split).names))
 
     def check_files(self, name: str) -> None:
-        """Refuse a split with a missing or resized file. Quick, because no contents are read."""
+        """Refuse a split with a missing or resized file, or whose server cannot give parts of one. Quick."""
         split = self.describe_split(name)
-        with ThreadPoolExecutor(16) as pool:
+        with ThreadPoolExecutor(16) as pool:  # map cancels what is left after an outage
             faults = [fault for fault in pool.map(self.size_fault, [split.index, *split.shards]) if fault]
         if faults:
             more = f" ({len(faults) - 1} more files have faults too)" if len(faults) > 1 else ""
-            raise ConvoyError(f"{faults[0]}{more}. Restore it, or pack the data set again.")
+            raise ConvoyError(f"{faults[0]}{more}. {_MEND}")
+        self.check_ranges()
+
+    def check_ranges(self) -> None:
+        """Refuse a server that gives only whole files."""
+        with explained(f"Cannot read {self.folder}"):
+            (self.folder / MANIFEST_FILE).read(1, 1)
 
     def size_fault(self, file: StoredFile) -> str | None:
         location = self.folder / file.path
-        size = location.size()
+        with explained(f"Cannot read {location}"):
+            size = location.size()
         if size is None:
             return f"{location} is missing"
         return None if size == file.size else f"{location} has {size:,} bytes, not {file.size:,}"
 
     def _read_checked(self, file: StoredFile) -> bytes:
         location = self.folder / file.path
-        content = location.read() if location.exists() else b""
+        with explained(f"Cannot read {location}"):
+            content = location.read() if location.exists() else b""
         if hashlib.sha256(content).hexdigest() != file.sha256:
-            raise ConvoyError(f"{location} is missing or damaged. Restore it, or pack the data set again.")
+            raise ConvoyError(f"{location} is missing or damaged. {_MEND}")
         return content
 
 
 def open_dataset(place: str) -> Dataset:
     folder = locate(place)
     file = folder / MANIFEST_FILE
-    if not file.exists():
+    with explained(f"Cannot read {file}"):
+        content = file.read() if file.exists() else None
+    if content is None:
         raise ConvoyError(
             f"{folder} is not a packed data set: it has no {MANIFEST_FILE}. "
             "Make one with `convoy data pack SOURCE DEST`."
         )
     try:
-        return Dataset(folder, Manifest.model_validate_json(file.read()))
+        return Dataset(folder, Manifest.model_validate_json(content))
     except ValidationError as error:
         refuse_newer_format(error, file)
         problem = error.errors()[0]

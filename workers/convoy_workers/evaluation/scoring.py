@@ -1,8 +1,8 @@
 """Scoring each image of a split exactly once, on any number of ranks."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from convoy_workers.data.manifest import PackedSplit
-from convoy_workers.data.reading import ahead, read_block, undecodable
+from convoy_workers.data.reading import ahead, read_block, reader_threads, undecodable
 from convoy_workers.evaluation.cache import CachedPosteriors
 from convoy_workers.evaluation.posteriors import Member, Task, UndecodableImage, combine, compute_posteriors, tasks_of
 from convoy_workers.evaluation.verdicts import Verdicts, judge
@@ -18,6 +18,8 @@ from convoy_workers.settings import Precision
 from convoy_workers.world import World
 
 IMAGES_PER_BLOCK = 64
+LOCAL_BLOCKS_READ_AHEAD = 2
+REMOTE_BLOCKS_READ_AHEAD = 16
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,10 @@ def score_split(
             on_progress(done + position)
             yield image
 
-    with world.autocast(precision), ThreadPoolExecutor(2, "convoy-read") as readers:
+    with world.autocast(precision), reader_threads(split) as (readers, called_off):
         blocks = _cut_into_blocks(split)[world.rank :: world.size]
-        for pending in ahead((readers.submit(_fetch, split, rows, cache) for rows in blocks), 2):
+        fetches = (readers.submit(_fetch, split, rows, cache, called_off) for rows in blocks)
+        for pending in ahead(fetches, REMOTE_BLOCKS_READ_AHEAD if split.is_remote else LOCAL_BLOCKS_READ_AHEAD):
             block = pending.result()
             try:
                 fresh = compute_posteriors([t for t in tasks if t not in block.known], reporting(block.images), world)
@@ -71,10 +74,9 @@ def _cut_into_blocks(split: PackedSplit) -> list[range]:
     ]
 
 
-def _fetch(split: PackedSplit, rows: range, cache: CachedPosteriors | None) -> _Fetched:
-    images = [*read_block(split, rows[0], rows[-1]).values()]
+def _fetch(split: PackedSplit, rows: range, cache: CachedPosteriors | None, called_off: threading.Event) -> _Fetched:
+    images = [*read_block(split, rows[0], rows[-1], called_off).values()]
     if cache is None:
         return _Fetched(rows, images, "", {})
-    # Of the bytes themselves: a shard may have been changed behind its manifest's back.
     digest = hashlib.sha256(b"".join(hashlib.sha256(image).digest() for image in images)).hexdigest()
     return _Fetched(rows, images, digest, cache.load(digest))

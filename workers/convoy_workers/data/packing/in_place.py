@@ -92,12 +92,12 @@ def _index(path: Path, receipt_file: LocalPath, advance: Advance) -> Receipt:
                 details = _details(sample, file)
                 name = printable(str(details.get("filename", sample.key)))
                 try:
-                    size = checked_size(sample.image.read(file))
+                    size = checked_size(encoded := sample.image.read(file))
                 except DamagedImageError as damage:
                     draft.skip(name, damage)
                     continue
                 boxes = sample.json if "boxes" in details else ABSENT
-                draft.add(name, sample.image, _label(sample, file, path), size, boxes)
+                draft.add(name, encoded, sample.image, _label(sample, file, path), size, boxes)
     except tarfile.TarError as error:
         raise ConvoyError(f"{path} is cut short or damaged ({error}). Download or copy it again.") from error
     return draft.save(receipt_file, path, advance)

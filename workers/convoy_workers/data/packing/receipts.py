@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -60,8 +61,8 @@ class ReceiptDraft:
     names: list[str] = field(default_factory=list)
     skipped: list[list[str]] = field(default_factory=list)
 
-    def add(self, name: str, image: Extent, label: int, size: Size, boxes: Extent) -> None:
-        self.rows.append((0, *image, label, *size, *boxes))
+    def add(self, name: str, encoded: bytes, image: Extent, label: int, size: Size, boxes: Extent) -> None:
+        self.rows.append((0, *image, label, *size, *boxes, zlib.crc32(encoded)))
         self.names.append(name)
 
     def skip(self, name: str, reason: Exception) -> None:

@@ -1,6 +1,12 @@
 """Checking a data set's files against its manifest."""
 
 import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -8,7 +14,11 @@ from convoy_workers.data.manifest import Dataset, Shard, open_dataset
 from convoy_workers.data.packing.progress import Advance, OnProgress, Pool, ignore_progress
 from convoy_workers.data.packing.receipts import checksum
 from convoy_workers.data.packing.tars import ABSENT, tar_samples
-from convoy_workers.errors import ConvoyError
+from convoy_workers.errors import ConvoyError, Outage
+from convoy_workers.storage import LocalPath, Location, explained, patiently
+
+_REQUEST_BYTES = 16 << 20
+_LARGEST_SHARD_IN_MEMORY = 160 << 20
 
 
 def verify(place: str, on_progress: OnProgress = ignore_progress) -> list[str]:
@@ -20,6 +30,8 @@ def verify(place: str, on_progress: OnProgress = ignore_progress) -> list[str]:
         rows: list[np.ndarray | None]
         try:
             rows = list(_rows_of_each_shard(dataset, name))
+        except Outage:
+            raise
         except ConvoyError as error:
             faults.append(str(error))
             rows = [None] * len(split.shards)
@@ -32,6 +44,7 @@ def verify(place: str, on_progress: OnProgress = ignore_progress) -> list[str]:
         advance(task[0].samples)
         return fault
 
+    dataset.check_ranges()
     total = sum(shard.samples for shard, *_ in tasks)
     return faults + list(filter(None, Pool(on_progress).map("verifying", check, tasks, total)))
 
@@ -52,7 +65,7 @@ def _content_fault(
 ) -> str | None:
     location = dataset.folder / shard.path
     try:
-        with location.open() as file:
+        with _at_hand(location, shard.size, advance) as file:
             if checksum(file, advance) != shard.sha256:
                 return f"{location} is damaged: its checksum is not the manifest's"
             if rows is None:
@@ -68,8 +81,31 @@ def _content_fault(
                     sample is None
                     or int(sample.label.read(file)) != row["label"]
                     or row[["json_offset", "json_size"]].item() not in (ABSENT, sample.json)
+                    or zlib.crc32(sample.image.read(file)) != row["crc32"]
                 ):
                     return f"{location} does not match the index at byte {row['offset']:,}"
+    except Outage:
+        raise
     except (OSError, ValueError, tarfile.TarError) as error:
         return f"{location} cannot be read: {error}"
     return None
+
+
+@contextmanager
+def _at_hand(shard: Location, size: int, advance: Advance) -> Iterator[BinaryIO]:
+    """A remote shard is fetched once, since walking a tar takes several small reads for each sample."""
+    if isinstance(shard, LocalPath):
+        with shard.open() as file:
+            yield file
+        return
+
+    def fetch(offset: int) -> bytes:
+        advance(0)
+        return shard.read_range(offset, min(_REQUEST_BYTES, size - offset))
+
+    with tempfile.SpooledTemporaryFile(_LARGEST_SHARD_IN_MEMORY) as copy:
+        for offset in range(0, size, _REQUEST_BYTES):
+            with explained(f"Cannot read {shard}"):
+                content = patiently(partial(fetch, offset))
+            copy.write(content)
+        yield cast(BinaryIO, copy)

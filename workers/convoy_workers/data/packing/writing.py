@@ -110,7 +110,7 @@ def _write(plan: _ShardPlan, labels: dict[str, int], short_side: int | None, adv
             image = _append(writer, key, "jpg", encoded)
             if annotation.boxes:
                 boxes = _append(writer, key, "json", annotation.to_json(source_size, size))
-            draft.add(sample.name, image, label, size, boxes)
+            draft.add(sample.name, encoded, image, label, size, boxes)
     return draft.save(plan.receipt, plan.tar.path, advance)
 
 
