@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from convoy_platform.cluster.launch import jobs_address
-from convoy_platform.cluster.status import Node, live_nodes
+from convoy_platform.cluster.ray_http import Node, live_nodes
 from convoy_platform.services.mlflow_server import check_mlflow, outside_address
 from convoy_workers.errors import ConvoyError
 

@@ -36,7 +36,7 @@ class Setting:
 class JobForm(ABC):
     main_keys: tuple[str, ...]
     """Shown first, and no departure from a paper."""
-    hidden_keys: tuple[str, ...] = ("kind",)
+    hidden_keys: tuple[str, ...] = ("format", "kind")
 
     def __init__(self, kind: type[JobSpec], defaults: Mapping[str, Any], typed: Mapping[str, str]) -> None:
         self.errors: list[str] = []
@@ -79,7 +79,7 @@ class JobForm(ABC):
         for key, setting in self.settings.items():
             if key not in self.main_keys:
                 found.setdefault(key.partition(".")[0] if "." in key else "more", []).append(setting)
-        ordered = sorted(found.items(), key=lambda item: item[0] in ("resources", "more"))
+        ordered = sorted(found.items(), key=lambda item: item[0] in ("resources", "recovery", "more"))
         return [(name, members, any(each.departs or each.error for each in members)) for name, members in ordered]
 
     def refuse(self, error: Exception) -> None:
@@ -113,7 +113,7 @@ class JobForm(ABC):
 
 class TrainForm(JobForm):
     main_keys = ("data", "workers", "name", "init.warm_start")
-    hidden_keys = ("kind", "recipe", "preset", "model.classes")
+    hidden_keys = ("format", "kind", "recipe", "preset", "model.classes")
 
     def __init__(self, typed: Mapping[str, str]) -> None:
         self.recipe, self.preset = typed.get("recipe") or "vgg-a", typed.get("preset") or None
@@ -144,7 +144,7 @@ class TrainForm(JobForm):
 
 class EvalForm(JobForm):
     main_keys = ("models", "data", "protocol", "scales", "workers")
-    hidden_keys = ("kind", "per_model", "resources.")
+    hidden_keys = ("format", "kind", "per_model", "min_workers", "resources.", "recovery.")
 
     def __init__(self, typed: Mapping[str, str]) -> None:
         super().__init__(EvalSpec, {}, typed)

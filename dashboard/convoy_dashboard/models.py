@@ -1,7 +1,7 @@
 from django.contrib.auth.models import AbstractUser
 from django.db import models
 
-from convoy_platform.runs.states import ACTIVE
+from convoy_platform.runs.states import UNSETTLED
 
 
 class Role(models.TextChoices):
@@ -72,7 +72,7 @@ class Run(models.Model):
 
     @property
     def is_active(self) -> bool:
-        return self.status in ACTIVE
+        return self.status in UNSETTLED
 
     @property
     def title(self) -> str:

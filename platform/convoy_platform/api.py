@@ -47,7 +47,7 @@ class Run:
         return read_report(registry.current(self.id)).model_dump(exclude={"format"})
 
     def wait(self) -> "Run":
-        """Returns once the run has finished or was stopped. Raises if it failed, diverged or was lost."""
+        """Returns once the run has finished or was stopped. Raises if it failed or diverged, or is lost for good."""
         row = lifecycle.wait(self.id)
         if row.status not in (Status.FINISHED, Status.STOPPED):
             raise ConvoyError(f"{self.id} is {row.status}: {row.reason}")
@@ -59,9 +59,13 @@ class Run:
         return self
 
     def resume(
-        self, settings: Mapping[str, Any] | None = None, workers: int | None = None, detach: bool = False
+        self,
+        settings: Mapping[str, Any] | None = None,
+        workers: int | None = None,
+        detach: bool = False,
+        current_code: bool = False,
     ) -> "Run":
-        lifecycle.resume(self.id, _layer(settings, workers=workers), detach)
+        lifecycle.resume(self.id, _layer(settings, workers=workers), detach, current_code=current_code)
         return self if detach else self._attend()
 
     def delete(self) -> None:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import socket
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -11,6 +10,7 @@ from convoy_workers.errors import ConvoyError
 from convoy_workers.storage import Location, locate
 
 EMBEDDED = "embedded"
+RAY_JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 
 
 def home() -> Path:
@@ -20,11 +20,6 @@ def home() -> Path:
     except OSError as error:
         raise ConvoyError(f"Cannot use {folder} as a folder ({error.strerror}). Check CONVOY_HOME.") from error
     return folder
-
-
-def host() -> str:
-    """Equal for processes that can see each other's ids. A container may share its host's name, but not those."""
-    return f"{socket.gethostname()} {Path('/proc/self/ns/pid').readlink()}"
 
 
 def runs_location() -> Location:
@@ -56,6 +51,17 @@ def database_url() -> str | None:
 
 def tracking_uri() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def webhook_url() -> str | None:
+    url = os.environ.get("CONVOY_WEBHOOK_URL", "").strip()
+    if url and not re.fullmatch(r"https?://\S+", url):
+        raise ConvoyError("CONVOY_WEBHOOK_URL should be an http:// or https:// address.")
+    return url or None
+
+
+def is_in_ray_job() -> bool:
+    return RAY_JOB_VARIABLE in os.environ
 
 
 def ray_address() -> str | None:

@@ -25,10 +25,29 @@ class Resources(Settings):
     """By default, a GPU's share of its node's cores, or on CPUs a worker's share of the cluster's."""
 
 
-class ClusterJob(Settings):
+class Recovery(Settings):
+    retries: int = Field(10, ge=0)
+    """The most times in a row that a lost run is resubmitted without gaining a checkpoint."""
+    stall_minutes: float = Field(10, gt=0)
+    """An attempt that makes no progress for so long is ended, and resubmitted."""
+
+
+class Job(Settings):
+    format: Literal[1] = 1
+    """Of the spec. A later release reads the earlier ones."""
+
+
+class ClusterJob(Job):
     workers: int = Field(1, ge=1, le=10**6)
     """Processes, each with a GPU of its own where there are GPUs."""
+    min_workers: int | None = Field(None, ge=1)
+    """With fewer than `workers` to be had, the job carries on with as few as this, and grows again when it can."""
     resources: Resources = Resources()
+    recovery: Recovery = Recovery()
+
+    @property
+    def fewest_workers(self) -> int:
+        return min(self.workers, self.min_workers or self.workers)
 
 
 class TrainSpec(ClusterJob, TrainConfig):
@@ -44,7 +63,7 @@ class EvalSpec(ClusterJob, EvalConfig):
     kind: Literal["eval"] = "eval"
 
 
-class PackSpec(PackConfig):
+class PackSpec(Job, PackConfig):
     kind: Literal["pack"] = "pack"
 
 
@@ -98,6 +117,8 @@ def setting_fields(kind: type[BaseModel], prefix: str = "") -> Iterator[tuple[st
 def _explain(kind: type[BaseModel], problem: ErrorDetails) -> str:
     key = ".".join(part for part in problem["loc"] if isinstance(part, str))
     keys = setting_keys(kind)
+    if key == "format":
+        return f"This spec is of format {problem['input']!r:.20}, and this Convoy reads format 1. Upgrade it."
     if problem["type"] == "extra_forbidden":
         typed = next(iter(flatten({key: problem["input"]})), key)
         close = [known for known in keys if known.endswith(f".{typed}")]

@@ -1,9 +1,11 @@
 """A run's metrics, as numbered, immutable segments under each attempt."""
 
 import itertools
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -20,7 +22,7 @@ class Point(BaseModel):
 
 
 class Segment(BaseModel):
-    format: int = 1
+    format: Literal[1] = 1
     resumed_from: int
     """The step that the attempt began at. It supersedes what earlier attempts recorded after that step."""
     began: float
@@ -62,3 +64,13 @@ def read_segments(attempt: AttemptFolder, first: int = 0) -> Iterator[Segment]:
         if (segment := read_record(_segment_file(attempt, number), Segment)) is None:
             return
         yield segment
+
+
+def last_valid_steps(attempts: Sequence[AttemptFolder]) -> dict[int, float]:
+    """By attempt. What one wrote of later steps belongs to a past that another has gone back from."""
+    limits, limit = {}, math.inf
+    for attempt in reversed(attempts):
+        limits[attempt.number] = limit
+        if attempt != attempts[0] and (first := next(read_segments(attempt), None)):
+            limit = min(limit, first.resumed_from)
+    return limits

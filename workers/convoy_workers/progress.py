@@ -8,9 +8,13 @@ from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError
 
-from convoy_workers.run_folder import AttemptFolder, read_record
+from convoy_workers.run_folder import AttemptFolder, Outcome, StopRequest, read_record
+from convoy_workers.storage import LocalPath
 
 EXCHANGE_SECONDS = 0.5
+REMOTE_EXCHANGE_SECONDS = 3
+"""Object stores charge by the request, so a job on one slows to this once it is no longer new."""
+NEW_SECONDS = 300
 RATE_WINDOW_SECONDS = 60
 
 
@@ -33,10 +37,14 @@ def read_progress(attempt: AttemptFolder) -> Progress | None:
 class Interrupted(Exception):
     """Ends a job that has no state to save."""
 
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+
 
 class Monitor:
     def __init__(self, attempt: AttemptFolder) -> None:
-        self.stop_requested = False
+        self.stop_request: StopRequest | None = None
+        self.reports = 0
         self._attempt = attempt
         self._latest: tuple[str, int, int | None, float, dict[str, float]] | None = None
         self._history: deque[tuple[float, str, int]] = deque()
@@ -54,20 +62,24 @@ class Monitor:
 
     def report(self, phase: str, done: int, total: int | None, **figures: float) -> None:
         self._latest = (phase, done, total, time.time(), figures)
+        self.reports += 1
 
     def report_or_interrupt(self, phase: str, done: int, total: int | None) -> None:
         self.report(phase, done, total)
-        if self.stop_requested:
-            raise Interrupted
+        if self.stop_request:
+            raise Interrupted(self.stop_request.outcome())
 
     def _exchange_until_closed(self) -> None:
+        is_local, began = isinstance(self._attempt.location, LocalPath), time.monotonic()
         self._exchange()
-        while not self._closing.wait(EXCHANGE_SECONDS):
+        while not self._closing.wait(
+            EXCHANGE_SECONDS if is_local or time.monotonic() - began < NEW_SECONDS else REMOTE_EXCHANGE_SECONDS
+        ):
             self._exchange()
 
     def _exchange(self) -> None:
-        with suppress(OSError):  # the next turn tries again
-            self.stop_requested = self.stop_requested or self._attempt.stop_request.exists()
+        with suppress(OSError, ValidationError):  # the next turn tries again
+            self.stop_request = self._attempt.read_stop_request()
             if self._latest is not None:
                 phase, done, total, changed, figures = self._latest
                 left = self._seconds_left(phase, done, total)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
+from convoy_workers.settings import refuse_newer_format
 from convoy_workers.storage import Location
 
 Record = TypeVar("Record", bound=BaseModel)
@@ -17,8 +18,17 @@ class Outcome(BaseModel):
     """How an attempt ended."""
 
     status: Literal["finished", "stopped", "failed", "diverged", "lost"]
+    """`lost` is no fault of the job's, and a supervisor resubmits it."""
     reason: str | None = None
     result: dict[str, Any] = {}
+
+
+class StopRequest(BaseModel):
+    why: str = "On request"
+    resume: Literal["by hand", "at once", "with convoy up"] = "by hand"
+
+    def outcome(self, when: str = "") -> Outcome:
+        return Outcome(status="lost" if self.resume == "at once" else "stopped", reason=f"{self.why}{when}.")
 
 
 def read_record(file: Location, kind: type[Record]) -> Record | None:
@@ -26,6 +36,9 @@ def read_record(file: Location, kind: type[Record]) -> Record | None:
         return kind.model_validate_json(file.read())
     except FileNotFoundError:
         return None
+    except ValidationError as error:
+        refuse_newer_format(error, file)
+        raise
 
 
 @dataclass(frozen=True)
@@ -74,9 +87,9 @@ class AttemptFolder:
         return self.location / "versions.json"
 
     @property
-    def work_outcome(self) -> Location:
-        """What the workers tell the driver."""
-        return self.location / "work-outcome.json"
+    def code(self) -> Location:
+        """What the ranks run, in this attempt and in later ones that have none of their own."""
+        return self.location / "code.zip"
 
     @property
     def outcome(self) -> Location:
@@ -112,6 +125,25 @@ class AttemptFolder:
     def messages(self) -> Location:
         return self.location / "log"
 
+    @property
+    def alerts(self) -> Location:
+        """The messages that someone should hear of."""
+        return self.location / "alerts"
+
+    @property
+    def stuck_ranks(self) -> Location:
+        return self.location / "stuck"
+
+    def request_stop(self, request: StopRequest) -> None:
+        self.stop_request.write(request.model_dump_json())
+
+    def read_stop_request(self) -> StopRequest | None:
+        return read_record(self.stop_request, StopRequest)
+
+    def is_superseded(self) -> bool:
+        """Someone else has ended this attempt, or begun the next."""
+        return self.outcome.exists() or self.run.attempt(self.number + 1).record.exists()
+
     def has_begun(self) -> bool:
         """Recording its versions is the first thing that the work does."""
         return self.versions.exists()
@@ -119,5 +151,12 @@ class AttemptFolder:
     def log(self, message: str) -> None:
         """A file for each message: object stores cannot append, and any process may have something to say."""
         line = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S}Z {message}\n"
-        name = f"{time.time_ns()}-{uuid.uuid4().hex[:6]}.txt"
-        (self.messages / name).write(line.encode(errors="backslashreplace"))
+        _add_file(self.messages, line)
+
+    def alert(self, message: str) -> None:
+        self.log(f"Warning: {message}")
+        _add_file(self.alerts, message)
+
+
+def _add_file(folder: Location, text: str) -> None:
+    (folder / f"{time.time_ns()}-{uuid.uuid4().hex[:6]}.txt").write(text.encode(errors="backslashreplace"))

@@ -1,9 +1,10 @@
 """A process's place among the ranks of a job, and the hardware that it computes on."""
 
 import platform
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import cast
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -11,6 +12,8 @@ from torch import distributed as dist
 
 from convoy_workers.allocator import keep_freed_memory
 from convoy_workers.settings import Precision
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class World:
     cores: int = 1
     control: dist.ProcessGroup | None = None
     """Carries decisions between the hosts, so that they never wait for a GPU."""
+    is_leaving: Callable[[], bool] = lambda: False
+    """Whether this process has had notice that it, or its node, is about to be ended."""
 
     @property
     def is_leader(self) -> bool:
@@ -66,6 +71,19 @@ class World:
         dist.broadcast(shared, src=0, group=self.control)
         return shared.tolist()
 
+    def on_any_rank(self, *flags: object) -> list[bool]:
+        raised = torch.tensor([bool(flag) for flag in flags], dtype=torch.int64)
+        if self.size > 1:
+            dist.all_reduce(raised, group=self.control)
+        return raised.bool().tolist()
+
+    def gather(self, value: T) -> list[T]:
+        """Each rank's, on all of them."""
+        values = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value, group=self.control)
+        return values
+
     def uses_bf16(self, precision: Precision) -> bool:
         if precision != "auto":
             return precision == "bf16"
@@ -77,13 +95,13 @@ class World:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.uses_bf16(precision))
 
 
-def enter_world(device: torch.device, cores: int) -> World:
+def enter_world(device: torch.device, cores: int, is_leaving: Callable[[], bool] = lambda: False) -> World:
     """Tune this process for computing, and describe it. Any process group must already exist."""
     torch.set_num_threads(cores)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False  # or fp32 would not be fp32; bf16 is the fast path
     keep_freed_memory()
     if not dist.is_initialized() or dist.get_world_size() == 1:
-        return World(0, 1, device, cores)
+        return World(0, 1, device, cores, None, is_leaving)
     control = cast(dist.ProcessGroup, dist.new_group(backend="gloo")) if device.type == "cuda" else None
-    return World(dist.get_rank(), dist.get_world_size(), device, cores, control)
+    return World(dist.get_rank(), dist.get_world_size(), device, cores, control, is_leaving)

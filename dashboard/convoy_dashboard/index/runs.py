@@ -21,7 +21,7 @@ from convoy_platform.recipes.library import follows_its_recipe
 from convoy_platform.runs import registry
 from convoy_platform.runs.effort import Effort, effort_of
 from convoy_platform.runs.records import RUN_ID, read_run_record, run_folder
-from convoy_platform.runs.states import ACTIVE, Status
+from convoy_platform.runs.states import UNSETTLED, Status
 from convoy_platform.runs.summary import summarize
 from convoy_platform.runs.table import Row, run_table
 
@@ -71,7 +71,7 @@ class Sweeper:
         }
         stored = set(filter(RUN_ID.fullmatch, environment.runs_location().names()))
         in_table = {row.id: _stamp(row) for row in run_table().all()}
-        urgent = [run_id for run_id, (_, status) in indexed.items() if status in ACTIVE or run_id not in stored]
+        urgent = [run_id for run_id, (_, status) in indexed.items() if status in UNSETTLED or run_id not in stored]
         changed = [
             run_id
             for run_id in stored.difference(urgent, self._unreadable)

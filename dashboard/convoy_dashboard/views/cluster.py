@@ -10,7 +10,7 @@ from convoy_dashboard.search import queue
 from convoy_dashboard.views.mlflow import mlflow_address
 from convoy_platform import environment
 from convoy_platform.cluster.launch import jobs_address
-from convoy_platform.cluster.status import token_file
+from convoy_platform.cluster.ray_http import token_file
 
 
 @require_safe

@@ -16,7 +16,7 @@ from convoy_dashboard.models import DataSet, Result, Run
 from convoy_platform.papers.filling import Candidate, Step, next_step, recipes_of_row
 from convoy_platform.papers.matching import same_cell
 from convoy_platform.papers.published import PAPERS, TITLES, PublishedRow, other_figures, published_rows
-from convoy_platform.runs.states import ACTIVE
+from convoy_platform.runs.states import UNSETTLED
 from convoy_platform.specs import ClusterJob, parse
 from convoy_workers.errors import ConvoyError
 
@@ -62,7 +62,7 @@ def page(request: HttpRequest, paper: str = "vgg") -> HttpResponse:
     runs = Run.objects.only("comparison", "changes").in_bulk(latest.values())
     candidates = scope.candidates()
     tables: dict[str, list[dict[str, Any]]] = {}
-    scoring = list(Run.objects.filter(kind="eval", status__in=ACTIVE))
+    scoring = list(Run.objects.filter(kind="eval", status__in=UNSETTLED))
     for number, row in enumerate(published_rows()):
         if row.paper == paper and row.split != "train":
             run_id = latest.get(same_cell(row)) if not row.is_quoted else None
@@ -106,7 +106,7 @@ def _fill(request: HttpRequest, scope: Scope) -> HttpResponse:
     row = {str(number): row for number, row in enumerate(published_rows())}.get(request.POST.get("row", ""))
     if row is None or not recipes_of_row(row) or scope.dataset is None or scope.dataset.id != request.GET.get("data"):
         raise Http404("That row cannot be filled, or its data set has gone.")
-    step = _step_for(row, scope.candidates(), list(Run.objects.filter(kind="eval", status__in=ACTIVE)), scope)
+    step = _step_for(row, scope.candidates(), list(Run.objects.filter(kind="eval", status__in=UNSETTLED)), scope)
     try:
         if step.resumes:
             messages.success(request, f"Resumed {jobs.resume(find(step.resumes), {}).id}.")

@@ -30,12 +30,13 @@ RELATIVES_SHOWN = 50
 def page(request: HttpRequest, run_id: str) -> HttpResponse:
     run = find(run_id)
     later = Run.objects.filter(sources__contains=run.id).defer("summary", "comparison").order_by("-created")
+    stop = run_folder(run.id).attempt(run.summary["attempt"]).read_stop_request() if run.is_active else None
     context: dict[str, Any] = {
         "run": run,
         "spec": run.summary["spec"],
         "settings": {key: as_typed(value) for key, value in flatten(run.summary["spec"]).items() if key != "per_model"},
         "log": last_lines(run.id, MESSAGES_SHOWN),
-        "is_stopping": run.is_active and run_folder(run.id).attempt(run.summary["attempt"]).stop_request.exists(),
+        "is_stopping": stop is not None and stop.resume != "at once",
         "submitter": Submission.objects.filter(run_id=run.id).values_list("user__username", flat=True).first(),
         "board": Result.objects.filter(run=run).values_list("board", flat=True).first(),
         "ancestors": _ancestors(run),

@@ -23,15 +23,15 @@ def up(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Serve the dashboard, with MLflow and Ray, until Ctrl-C."""
+    """Serve the dashboard, with MLflow, Ray and a supervisor, until Ctrl-C."""
     from convoy_platform.services.up import running_services
 
     ending = ending_on_signal()
-    with running_services(host, port, data_root or [], note) as services:
+    with running_services(host, port, data_root or [], note) as site:
         if not ending.is_set():
-            text = f"The dashboard is up. This link logs you in, once:\n{services.url}"
-            emit({"url": services.url, "address": services.address}, as_json, text)
-        services.wait(ending.is_set)
+            text = f"The dashboard is up. This link logs you in, once:\n{site.url}"
+            emit({"url": site.url, "address": site.address}, as_json, text)
+        ending.wait()
 
 
 @app.command()

@@ -47,7 +47,7 @@ def demo(
         emit({"runs": runs, "rows": rows, "url": url}, as_json, comparison_table(rows, "text").render("text"))
         if services:
             note(f"\nThe dashboard stays at {services.address} until Ctrl-C. `convoy login` prints a new link.")
-            services.wait(ending.is_set)
+            ending.wait()
 
 
 def _carry_out(spec: "JobSpec") -> str:

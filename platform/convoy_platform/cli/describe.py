@@ -33,6 +33,8 @@ def describe_run(run: dict[str, Any]) -> str:
         ({"train": "name", "eval": "scored", "pack": "data"}[run["kind"]], run["name"]),
         ("status", run["status"]),
         ("reason", run["reason"]),
+        *(("warning", warning) for warning in run["warnings"]),
+        ("attempt", run["attempt"] if run["attempt"] > 1 else None),
         ("progress", run["progress"] and describe_progress(run["progress"])),
         (
             "checkpoint",

@@ -45,23 +45,26 @@ def end_unless_finished(run: dict[str, Any], as_json: bool) -> None:
 
 
 def follow(run_id: str) -> dict[str, Any]:
-    number = registry.current(run_id).attempt
-    attempt, log = run_folder(run_id).attempt(number), LogReader(run_id, number)
+    log = LogReader(run_id, registry.current(run_id).attempt)
     output.note(f"Run {run_id}")
     stop_sent = False
-    progress: Progress | None = None
+    latest: dict[int, Progress] = {}
 
     def on_poll(row: Row) -> None:
-        nonlocal stop_sent, progress
+        nonlocal stop_sent
         if interrupts and not stop_sent:
             lifecycle.request_stop(run_id)
             stop_sent = True
             output.note("Stopping, and saving the work so far. Press Ctrl-C again to let that go on in the background.")
         for line in log.new_lines():
             output.note(line)
-        progress = read_progress(attempt) or progress
+        attempt = run_folder(run_id).attempt(row.attempt)
+        if progress := read_progress(attempt):
+            latest[row.attempt] = progress
         if row.status in ACTIVE and not attempt.outcome.exists():
-            status_line.show(progress or row.reason or "Starting.")
+            status_line.show(latest.get(row.attempt) or row.reason or "Starting.")
+        elif row.status == Status.LOST and (obstacle := (row.reason or "").partition("\n")[2]):
+            status_line.show(obstacle)
 
     with _interrupts() as interrupts, StatusLine() as status_line:
         return summarize(lifecycle.wait(run_id, on_poll))

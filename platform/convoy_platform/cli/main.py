@@ -3,7 +3,19 @@ from typing import Annotated
 
 import typer
 
-from convoy_platform.cli import cluster, dashboard, data, demo, models, output, results, runs, training, weights
+from convoy_platform.cli import (
+    cluster,
+    dashboard,
+    data,
+    demo,
+    models,
+    operations,
+    output,
+    results,
+    runs,
+    training,
+    weights,
+)
 from convoy_workers.errors import ConvoyError
 
 app = typer.Typer(
@@ -13,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for commands in (demo.app, dashboard.app, training.app, runs.app, results.app, weights.app, models.app):
+for commands in (demo.app, dashboard.app, training.app, runs.app, results.app, weights.app, models.app, operations.app):
     app.add_typer(commands)
 app.add_typer(data.app, name="data")
 app.add_typer(cluster.app, name="cluster")

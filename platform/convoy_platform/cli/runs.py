@@ -17,10 +17,10 @@ def runs(
 ) -> None:
     """List the training runs and any other active job, oldest first."""
     from convoy_platform.runs import registry
-    from convoy_platform.runs.states import ACTIVE
+    from convoy_platform.runs.states import UNSETTLED
     from convoy_platform.runs.summary import summarize
 
-    rows = [row for row in registry.all_current() if everything or row.kind == "train" or row.status in ACTIVE]
+    rows = [row for row in registry.all_current() if everything or row.kind == "train" or row.status in UNSETTLED]
     found = [summarize(row) for row in rows]
     cells = [
         [

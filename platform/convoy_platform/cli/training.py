@@ -33,6 +33,9 @@ def resume(
     run_id: RunId,
     assignments: Assignments = None,
     workers: Annotated[int | None, typer.Option(help="Default: as before.")] = None,
+    current_code: Annotated[
+        bool, typer.Option("--current-code", help="Go on with the installed code, not that which the run started with.")
+    ] = False,
     detach: Detach = False,
     as_json: Json = False,
 ) -> None:
@@ -41,5 +44,7 @@ def resume(
     from convoy_platform.recipes.layers import read_assignments
     from convoy_platform.runs import lifecycle
 
-    lifecycle.resume(run_id, read_assignments(assignments or []) | given(workers=workers), detach)
+    lifecycle.resume(
+        run_id, read_assignments(assignments or []) | given(workers=workers), detach, current_code=current_code
+    )
     attend(run_id, as_json, detach)

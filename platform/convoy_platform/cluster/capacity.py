@@ -1,6 +1,8 @@
 """How a job's workers fit on a cluster, or why they never could."""
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from convoy_platform.specs import ClusterJob
@@ -34,6 +36,11 @@ class Placement:
     """Of the whole cluster."""
 
     @property
+    def bundle(self) -> dict[str, float]:
+        """What one worker takes."""
+        return {"CPU": self.cpus_per_worker, "GPU": int(self.use_gpu)}
+
+    @property
     def cores(self) -> int:
         return max(1, int(self.cpus_per_worker))
 
@@ -47,7 +54,17 @@ def local_capacity() -> Capacity:
     return Capacity([machine], max(1, psutil.virtual_memory().total // BYTES_PER_WORKER))
 
 
-def place(job: ClusterJob, capacity: Capacity) -> Placement:
+def placements(job: ClusterJob, capacity: Capacity) -> Iterator[Placement]:
+    """Each that the cluster could ever hold, with the most workers first. Refuses a job that has none."""
+    fewest = place(job, capacity, job.fewest_workers)
+    for workers in range(job.workers, job.fewest_workers, -1):
+        with suppress(ConvoyError):
+            yield place(job, capacity, workers)
+    yield fewest
+
+
+def place(job: ClusterJob, capacity: Capacity, workers: int | None = None) -> Placement:
+    job = job.model_copy(update={"workers": workers or job.workers})
     gpu_groups = [group for group in capacity.groups if group.gpus and group.count]
     if job.resources.device == "gpu" or (job.resources.device == "auto" and gpu_groups):
         return _place_on_gpus(job, gpu_groups)

@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 
 from convoy_platform import environment
-from convoy_workers.errors import ConvoyError
+from convoy_workers.errors import Outage
 from convoy_workers.storage import locate
 
 START_SECONDS = 120
@@ -74,10 +74,23 @@ def wait_for_end(seconds: float) -> None:
 @contextmanager
 def embedded_cluster(cpus: int, gpus: int) -> Iterator[dict[str, str]]:
     """Keeps the cluster up, and gives the environment that a Ray client needs before it imports Ray."""
+    if environment.is_in_ray_job() and os.environ.get("HOME") != str(_folder()):
+        yield {}  # a job with a home of its own, on the cluster of another
+        return
     with _locked("users.lock", fcntl.LOCK_SH):
-        with _locked("start.lock", fcntl.LOCK_EX):
-            addresses = _find_or_start(cpus, gpus)
-        yield _client_environment() | addresses
+        yield find_or_start(cpus, gpus)
+
+
+def find_or_start(cpus: int, gpus: int) -> dict[str, str]:
+    """For a user of the cluster. If it has died, this starts another."""
+    with _locked("start.lock", fcntl.LOCK_EX):
+        return _client_environment() | _find_or_start(cpus, gpus)
+
+
+def forget_embedded_cluster() -> None:
+    """Drivers started from here on find the cluster for themselves, and start another if it has died."""
+    for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
+        os.environ.pop(name, None)
 
 
 def _find_or_start(cpus: int, gpus: int) -> dict[str, str]:
@@ -92,7 +105,7 @@ def _find_or_start(cpus: int, gpus: int) -> dict[str, str]:
         if address_file.exists():
             return json.loads(address_file.read_text())
         time.sleep(0.1)
-    raise ConvoyError(f"The embedded Ray cluster did not start. See {_folder() / 'keeper.log'}.")
+    raise Outage(f"The embedded Ray cluster did not start. See {_folder() / 'keeper.log'}.")
 
 
 def _client_environment() -> dict[str, str]:
@@ -106,10 +119,11 @@ def _start_keeper(cpus: int, gpus: int) -> subprocess.Popen[bytes]:
         (folder / "token").write_text(secrets.token_hex(32))
     # Ray asks the cloud providers' metadata addresses where it is, unless this file is in its home.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    inherited = {key: value for key, value in os.environ.items() if key not in ("RAY_ADDRESS", "RAY_AUTH_TOKEN")}
+    of_another_cluster = ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "RAY_AUTH_TOKEN", environment.RAY_JOB_VARIABLE)
+    inherited = {key: value for key, value in os.environ.items() if key not in of_another_cluster}
     own = {
         "HOME": str(folder),
-        "CONVOY_USER_HOME": str(Path.home()),
+        "CONVOY_USER_HOME": os.environ.get("CONVOY_USER_HOME") or str(Path.home()),
         "CONVOY_HOME": str(environment.home()),
         "CONVOY_CLUSTER": environment.EMBEDDED,
         "PYTHONUSERBASE": site.getuserbase(),

@@ -1,53 +1,89 @@
 """Placing a job on the cluster that the environment names, once its turn has come."""
 
 import os
+import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Protocol
 
 from convoy_platform import environment
-from convoy_platform.cluster.capacity import Capacity, local_capacity, place
+from convoy_platform.cluster.capacity import Capacity, Placement, local_capacity, placements
 from convoy_platform.cluster.embedded import embedded_cluster
-from convoy_platform.runs.work import compute_on_rank
-from convoy_platform.specs import ClusterJob, TrainSpec
+from convoy_platform.runs.code import attempt_with_code
+from convoy_platform.runs.queue import NoRoom, start_running, wait_for_front
+from convoy_platform.runs.table import Row
+from convoy_platform.specs import ClusterJob, EvalSpec
+from convoy_workers.errors import ConvoyError, Outage
 from convoy_workers.run_folder import AttemptFolder, Outcome
+from convoy_workers.storage import patiently
+
+End = Callable[[Outcome], None]
+"""Ends the attempt from another thread."""
 
 
-class TakeTurn(Protocol):
-    def __call__(self, share: float, other_obstacle: Callable[[], str | None] = ...) -> None: ...
+def run_on_cluster(job: ClusterJob, row: Row, attempt: AttemptFolder, end: End) -> Outcome:
+    if environment.cluster_name() == environment.EMBEDDED:
+        return _run_embedded(job, row, attempt, end)
+    from convoy_platform.cluster import ray_cluster
+
+    try:
+        ray_cluster.connect(end)
+    except Outage as error:
+        raise error if row.setbacks else ConvoyError(str(error)) from error  # to a user, it may be a wrong address
+    if not row.setbacks:
+        next(placements(job, ray_cluster.capacity()))
+
+    def claim(free_share: float) -> Placement:
+        try:
+            choices = _within(free_share, job, ray_cluster.capacity())
+        except ConvoyError as error:
+            raise NoRoom(
+                f"Waiting for nodes to come back: it needs room for {job.fewest_workers} worker(s)."
+            ) from error
+        return ray_cluster.choose(choices)
+
+    placement = wait_for_front(row, claim)
+    start_running(row, placement.share)
+    return _fit(job, row, attempt, placement)
 
 
-def run_on_cluster(job: ClusterJob, attempt: AttemptFolder, take_turn: TakeTurn) -> Outcome:
-    local = place(job, local_capacity()) if environment.cluster_name() == environment.EMBEDDED else None
-    if local and not isinstance(job, TrainSpec) and local.workers == 1 and not local.use_gpu:
+def _run_embedded(job: ClusterJob, row: Row, attempt: AttemptFolder, end: End) -> Outcome:
+    wait_for_front(row, lambda _: None)  # so that a long queue does not hold a copy of torch for each run
+    local = local_capacity()
+    placement = wait_for_front(row, lambda free_share: _within(free_share, job, local)[0])
+    start_running(row, placement.share)
+    if isinstance(job, EvalSpec) and job.workers == 1 and not placement.use_gpu:
         # No ranks to join and no GPU to be assigned: Ray Train would only add a quarter of a minute.
-        import torch
+        from convoy_workers.job import run_rank
 
-        from convoy_workers.world import enter_world
+        outcome, _ = run_rank(str(attempt.run.location), attempt.number, "cpu", placement.cores, lambda: False)
+        return Outcome.model_validate_json(outcome)
 
-        take_turn(local.share)
-        return compute_on_rank(attempt, enter_world(torch.device("cpu"), local.cores))
-    if environment.ray_address() is None:
-        return _run_embedded(job, attempt, take_turn, local_capacity())
-    from convoy_platform.cluster import ray_cluster, ray_train
-
-    ray_cluster.connect()
-    placement = local or place(job, ray_cluster.capacity())
-    take_turn(placement.share, lambda: ray_cluster.shortage(placement))
-    return ray_train.fit(attempt, placement)
-
-
-def _run_embedded(job: ClusterJob, attempt: AttemptFolder, take_turn: TakeTurn, capacity: Capacity) -> Outcome:
-    placement, (machine,) = place(job, capacity), capacity.groups
-    take_turn(placement.share)
+    (machine,) = local.groups
     with embedded_cluster(machine.cpus, machine.gpus) as client_environment:
-        os.environ.pop("RAY_AUTH_TOKEN", None)  # another cluster's
-        os.environ.update(client_environment)
-        from convoy_platform.cluster import (  # Ray reads the environment as it is imported
-            ray_cluster,
-            ray_train,
-        )
+        if client_environment:
+            os.environ.pop("RAY_AUTH_TOKEN", None)  # another cluster's
+        os.environ.update(client_environment, CONVOY_CLUSTER=environment.EMBEDDED)
+        from convoy_platform.cluster import ray_cluster  # Ray reads the environment as it is imported
 
-        ray_cluster.connect()
+        ray_cluster.connect(end)
         # Another command may have started the cluster, with other cores or GPUs visible to it.
-        return ray_train.fit(attempt, place(job, replace(capacity, groups=ray_cluster.capacity().groups)))
+        choices = placements(job, replace(local, groups=ray_cluster.capacity().groups))
+        return _fit(job, row, attempt, next(each for each in choices if each.workers <= placement.workers))
+
+
+def _within(free_share: float, job: ClusterJob, capacity: Capacity) -> list[Placement]:
+    if not (choices := [each for each in placements(job, capacity) if each.share <= free_share]):
+        raise NoRoom
+    return choices
+
+
+def _fit(job: ClusterJob, row: Row, attempt: AttemptFolder, placement: Placement) -> Outcome:
+    from convoy_platform.cluster import growth, ray_train
+
+    code = patiently(lambda: attempt_with_code(attempt).code.read())
+    if placement.workers < job.workers:
+        attempt.log(f"There is room for {placement.workers} of the {job.workers} workers.")
+        if row.kind == "train":
+            arguments = (row, attempt, placement, job.workers - placement.workers)
+            threading.Thread(target=growth.watch_for_room, args=arguments, daemon=True).start()
+    return ray_train.fit(attempt, placement, code)

@@ -2,18 +2,14 @@
 
 import os
 import shlex
-import subprocess
-import sys
-import threading
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import psutil
-
-from convoy_platform import environment
+from convoy_platform import environment, processes
+from convoy_platform.cluster.ray_http import submit_job
 from convoy_platform.runs.table import Row
-from convoy_workers.errors import ConvoyError
+from convoy_workers.errors import ConvoyError, Outage
 
 DRIVER = "convoy_platform.runs.driver"
 SHARED_STATE = ("CONVOY_STORAGE", "DATABASE_URL", "MLFLOW_TRACKING_URI")
@@ -42,51 +38,29 @@ def driver_log(run_id: str) -> Path:
     return environment.home() / "driver-logs" / f"{run_id}.log"
 
 
-def launch_driver(run_id: str, attempt: int, needs_cluster: bool, detach: bool) -> dict[str, Any]:
-    """Returns the driver's host and process id, where they are known."""
-    arguments = ["-m", DRIVER, run_id, str(attempt)]
-    if needs_cluster and (address := jobs_address()):
-        _submit_ray_job(address, f"{run_id}-{attempt}", arguments)
-        return {}
-
-    log = driver_log(run_id)
-    log.parent.mkdir(exist_ok=True)
-    with log.open("ab") as output:
-        # Its own session keeps Ctrl-C from reaching the driver, or Ray, before the checkpoint is written.
-        driver = subprocess.Popen(
-            [sys.executable, "-P", *arguments, *([] if detach else ["--attached-to", str(os.getpid())])],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    threading.Thread(target=driver.wait, daemon=True).start()
-    return {"host": environment.host(), "pid": driver.pid}
-
-
-def is_ray_job(row: Row) -> bool:
-    """Whether an active run's driver is, or is about to be, a job on this machine's embedded cluster."""
-    if row.pid is None:
-        return row.cluster in (None, environment.EMBEDDED)
-    try:
-        return row.host == environment.host() and "CONVOY_USER_HOME" in psutil.Process(row.pid).environ()
-    except psutil.Error:
-        return False
+def launch_driver(row: Row) -> dict[str, Any]:
+    """Returns the columns that say where the driver is. `row.ray_job` is None for a child process."""
+    arguments = [row.id, str(row.attempt)]
+    if row.ray_job is not None and (address := jobs_address()):
+        _submit_ray_job(address, job_id := f"{row.id}-{row.attempt}", arguments)
+        return {"process": None, "ray_job": job_id}
+    if (process := processes.start_apart(DRIVER, arguments, driver_log(row.id))) is None:
+        raise Outage(f"The driver did not start. See {driver_log(row.id)}.")
+    return {"process": process}
 
 
 def _submit_ray_job(address: str, job_id: str, arguments: list[str]) -> None:
-    from ray.exceptions import AuthenticationError
-    from ray.job_submission import JobSubmissionClient
-
     shared = {name: os.environ[name] for name in SHARED_STATE if os.environ.get(name)}
+    shared["CONVOY_CLUSTER"] = environment.cluster_name()
     if _is_this_machine(address):
         shared["CONVOY_HOME"] = str(environment.home())
+    job = {
+        "entrypoint": shlex.join(["exec", "python", "-m", DRIVER, *arguments]),
+        "submission_id": job_id,
+        # Without the wait, `ray job stop` would kill the driver 3 s into the last checkpoint.
+        "runtime_env": {"env_vars": shared | {"RAY_JOB_STOP_WAIT_TIME_S": "300"}},
+    }
     try:
-        JobSubmissionClient(address).submit_job(
-            entrypoint=shlex.join(["python", *arguments]),
-            submission_id=job_id,
-            # Without the wait, `ray job stop` would kill the driver 3 s into the last checkpoint.
-            runtime_env={"env_vars": shared | {"RAY_JOB_STOP_WAIT_TIME_S": "300"}},
-        )
-    except (OSError, RuntimeError, AuthenticationError) as error:
-        raise ConvoyError(f"Ray at {address} did not take the job: {error}") from error
+        submit_job(address, job)
+    except Outage as error:
+        raise Outage(f"Ray at {address} did not take the job. {error}") from error

@@ -1,49 +1,73 @@
 """Connecting to a running Ray cluster, and what it has."""
 
 import os
-import socket
-from urllib.parse import urlsplit
+import threading
+import time
+from collections.abc import Callable, Sequence
 
 import ray
+from ray._private.state import available_resources_per_node
 from ray._private.state import state as cluster_state
 
 from convoy_platform.cluster.capacity import Capacity, NodeGroup, Placement
-from convoy_workers.errors import ConvoyError
+from convoy_platform.cluster.ray_http import check_head
+from convoy_platform.runs.queue import NoRoom
+from convoy_workers.errors import ConvoyError, Outage
+from convoy_workers.run_folder import Outcome
 
 UNBOUNDED_NODES = 100_000
+HEAD_AWAY_SECONDS = 10
 
 
-def connect() -> None:
+def connect(end: Callable[[Outcome], None]) -> None:
+    """`end` is called if the head goes away."""
     address = os.environ["RAY_ADDRESS"]
     if address.startswith("ray://"):
         raise ConvoyError("A run would end with its Ray Client connection. Set RAY_ADDRESS to http://HEAD:8265.")
+    check_head(address)  # Ray would keep trying for minutes
     try:
-        if (head := urlsplit(f"//{address}")).port:
-            # Ray would keep trying for minutes.
-            socket.create_connection((head.hostname, head.port), timeout=10).close()
-        ray.init(address)
+        context = ray.init(address)
     except (OSError, ValueError) as error:
-        raise ConvoyError(f"Cannot reach Ray at RAY_ADDRESS={address}: {error}") from error
+        raise Outage(f"Cannot reach Ray at RAY_ADDRESS={address}: {error}") from error
+    threading.Thread(target=_watch_head, args=[context.address_info["gcs_address"], end], daemon=True).start()
+
+
+def _watch_head(address: str, end: Callable[[Outcome], None]) -> None:
+    """Ray itself would take a minute, and then end this process without a word."""
+    answered = time.monotonic()
+    while time.monotonic() - answered < HEAD_AWAY_SECONDS:
+        time.sleep(2)
+        try:
+            check_head(address)
+            answered = time.monotonic()
+        except Outage:
+            continue
+    end(Outcome(status="lost", reason="The head of the Ray cluster has gone."))
 
 
 def capacity() -> Capacity:
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     return Capacity(
-        _autoscaled_groups()
-        or [
-            NodeGroup(int(node["Resources"].get("CPU", 0)), int(node["Resources"].get("GPU", 0)))
-            for node in ray.nodes()
-            if node["Alive"]
-        ]
+        _autoscaled_groups() or [NodeGroup(int(has.get("CPU", 0)), int(has.get("GPU", 0))) for has in nodes]
     )
 
 
-def shortage(placement: Placement) -> str | None:
-    """Why the job cannot start while others use the cluster. An autoscaler adds nodes only once it has."""
-    name, each = ("GPU", 1.0) if placement.use_gpu else ("CPU", placement.cpus_per_worker)
-    needed, free = each * placement.workers, ray.available_resources().get(name, 0)
-    if free + 1e-6 >= needed or _autoscaled_groups():
-        return None
-    return f"Waiting for {needed:g} {name}(s) of the Ray cluster, of which {free:g} are free."
+def autoscales() -> bool:
+    return bool(_autoscaled_groups())
+
+
+def choose(placements: Sequence[Placement]) -> Placement:
+    """The first that fits in what is free now. An autoscaler adds nodes only once a job has started."""
+    draining = cluster_state.get_draining_nodes()
+    nodes = [free for node, free in available_resources_per_node().items() if node not in draining]
+    for placement in placements:
+        needs = [(name, each) for name, each in placement.bundle.items() if each]
+        room = sum(min(int(free.get(name, 0) / each + 1e-6) for name, each in needs) for free in nodes)
+        if room >= placement.workers:
+            return placement
+    if autoscales():
+        return placement
+    raise NoRoom(f"Waiting for room for {placement.workers} worker(s) on the Ray cluster, which has it for {room}.")
 
 
 def _autoscaled_groups() -> list[NodeGroup]:

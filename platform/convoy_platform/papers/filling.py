@@ -9,7 +9,7 @@ from convoy_platform.papers.matching import protocols_of_row
 from convoy_platform.papers.published import PublishedRow, scale_label
 from convoy_platform.recipes.library import Recipe, build_spec, recipe_names, shipped_recipe
 from convoy_platform.runs.records import InputModel
-from convoy_platform.runs.states import ACTIVE, Status
+from convoy_platform.runs.states import UNSETTLED, Status
 from convoy_platform.specs import EvalSpec, JobSpec
 from convoy_workers.evaluation.config import PAPER
 
@@ -84,9 +84,9 @@ def _run_of(recipe: Recipe, candidates: Sequence[Candidate], seeds_taken: set[in
     own = [run for run in candidates if run.recipe == recipe.name]
     if finished := next((run for run in own if run.status == Status.FINISHED), None):
         return finished
-    if active := next((run for run in own if run.status in ACTIVE), None):
+    if active := next((run for run in own if run.status in UNSETTLED), None):
         return Step(waits_for=active.id)
-    if broken_off := next((run for run in own if run.status in (Status.STOPPED, Status.LOST)), None):
+    if broken_off := next((run for run in own if run.status == Status.STOPPED), None):
         return Step(resumes=broken_off.id)
     source = _run_of(shipped_recipe(recipe.about.starts_from), candidates, set()) if recipe.about.starts_from else None
     if isinstance(source, Step):

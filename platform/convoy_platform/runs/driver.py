@@ -6,95 +6,156 @@ import signal
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from contextlib import suppress
+from queue import SimpleQueue
 
 from sqlalchemy.exc import DBAPIError
 
-from convoy_platform import environment
-from convoy_platform.runs import registry, work
-from convoy_platform.runs.queue import wait_for_turn
+from convoy_platform import environment, processes
+from convoy_platform.runs import registry
+from convoy_platform.runs.packing import pack_data
+from convoy_platform.runs.queue import start_running
 from convoy_platform.runs.records import read_spec, run_folder
+from convoy_platform.runs.supervisors import ensure_supervisor
 from convoy_platform.runs.table import Row, run_table
+from convoy_platform.runs.watchdog import Watchdog
 from convoy_platform.specs import PackSpec
 from convoy_platform.tracking.mlflow_record import sync_periodically
 from convoy_workers.allocator import keep_freed_memory
-from convoy_workers.errors import ConvoyError
-from convoy_workers.progress import Interrupted
-from convoy_workers.run_folder import AttemptFolder, Outcome
+from convoy_workers.errors import ConvoyError, Outage
+from convoy_workers.outcomes import outcome_of_error
+from convoy_workers.run_folder import AttemptFolder, Outcome, StopRequest
+from convoy_workers.storage import LocalPath, patiently
 
 POLL_SECONDS = 0.25
 HEARTBEAT_SECONDS = 3
 
-
-def drive(run_id: str, number: int, attached_to: int | None) -> None:
-    signalled = threading.Event()
-    for signal_number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(signal_number, lambda *_: signalled.set())
-
-    table, attempt = run_table(), run_folder(run_id).attempt(number)
-    owner = {"host": environment.host(), "pid": os.getpid()}
-    if not table.renew(run_id, number, **owner) or (row := table.get(run_id)) is None:
-        raise ConvoyError(f"Attempt {number} of {run_id} is not in the queue that this process sees.")
-
-    keep_freed_memory()  # before there is a thread, for work that is done in this process
-    # The work has a thread of its own so that this one can always renew the lease and answer a stop.
-    outcome: Future[Outcome] = Future()
-    worker = threading.Thread(
-        target=lambda: outcome.set_result(work.outcome_of(lambda: _perform(row, attempt), attempt)),
-        daemon=True,
-    )
-    worker.start()
-    tracker = threading.Thread(target=sync_periodically, args=[attempt.run], daemon=True)
-
-    has_begun, renewed_at = False, time.monotonic()
-    while not wait([outcome], POLL_SECONDS).done:
-        with suppress(OSError, DBAPIError):  # an outage here is no reason to end the work
-            if time.monotonic() - renewed_at > HEARTBEAT_SECONDS:
-                renewed_at = time.monotonic()
-                if not table.renew(run_id, number) or attempt.outcome.exists():
-                    return
-                attempt.heartbeat.write(f"{time.time():.0f}")
-            abandoned = attached_to is not None and os.getppid() != attached_to
-            if (signalled.is_set() or abandoned) and not attempt.stop_request.exists():
-                attempt.stop_request.write(b"")
-            if not has_begun and attempt.has_begun():
-                has_begun = True
-                tracker.start()
-            if not has_begun and attempt.stop_request.exists():
-                registry.end_attempt(run_id, number, Outcome(status="stopped", reason="On request, before it began."))
-                return
-        if not worker.is_alive() and not outcome.done():
-            return  # even the failure could not be written down; the run will show as lost
-
-    registry.end_attempt(run_id, number, outcome.result())
-    if row.kind == "eval" and outcome.result().status == "finished":
-        attempt.run.inputs.delete()
+SUPERSEDED = Outcome(status="lost", reason="Its lease was taken away.")
+SHUTDOWN = StopRequest(why="Its driver's machine is being shut down", resume="at once")
 
 
-def _perform(row: Row, attempt: AttemptFolder) -> Outcome:
-    spec = read_spec(attempt)
+class Driver:
+    """Each chore has a thread, so that storage which hangs cannot cost the lease, nor the database a stop."""
 
-    def take_turn(share: float, other_obstacle: Callable[[], str | None] = lambda: None) -> None:
-        if not wait_for_turn(row, share, other_obstacle):
-            raise Interrupted
+    def __init__(self, row: Row) -> None:
+        self._row, self._attempt = row, run_folder(row.id).attempt(row.attempt)
+        self._outcomes: SimpleQueue[Outcome] = SimpleQueue()
+        self._watchdog = Watchdog(row, self._attempt)
+        self._wanted_stop: StopRequest | None = None
+        self._has_begun = False
 
+    def drive(self) -> None:
+        # In a Ray job, the signal is `ray job stop`. Anywhere else, nobody but the system knows this process.
+        request = StopRequest() if environment.is_in_ray_job() else SHUTDOWN
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: setattr(self, "_wanted_stop", request))
+        keep_freed_memory()  # before there is a thread, for work that is done in this process
+        _in_thread(self._work)
+        _repeat(self._renew_lease, HEARTBEAT_SECONDS)
+        _repeat(self._watch_folder, HEARTBEAT_SECONDS)
+        _repeat(self._pass_on_stop, POLL_SECONDS)
+
+        self._record(self._outcomes.get())
+
+    def _work(self) -> None:
+        try:
+            self._outcomes.put(_perform(self._row, self._attempt, self._outcomes.put))
+        except Exception as error:
+            self._outcomes.put(outcome_of_error(error, self._attempt))
+
+    def _renew_lease(self) -> None:
+        if not run_table().renew(self._row.id, self._row.attempt):
+            self._outcomes.put(SUPERSEDED)
+        elif self._row.kind == "train" or self._watchdog.age > 60:  # a short job is not worth a process
+            ensure_supervisor(self._cluster())
+
+    def _watch_folder(self) -> None:
+        try:
+            if self._attempt.is_superseded():
+                self._outcomes.put(SUPERSEDED)
+            self._attempt.heartbeat.write(f"{time.time():.0f}")
+            if outcome := self._watchdog.look():
+                self._outcomes.put(outcome)
+        except OSError:
+            self._watchdog.excuse()
+
+    def _pass_on_stop(self) -> None:
+        if processes.is_alive(self._row.follower) is False:
+            self._wanted_stop = StopRequest()
+        if self._wanted_stop and not self._attempt.stop_request.exists():
+            self._attempt.request_stop(self._wanted_stop)
+        if self._has_begun:
+            return
+        if self._attempt.has_begun():
+            self._has_begun = True
+            _in_thread(lambda: sync_periodically(self._attempt.run))
+        elif request := self._attempt.read_stop_request():
+            self._outcomes.put(request.outcome(", before it began"))
+        elif not isinstance(self._attempt.location, LocalPath):
+            time.sleep(1)  # a run may wait for days, and object stores charge by the request
+
+    def _record(self, outcome: Outcome) -> None:
+        """An outcome that someone else has recorded stands."""
+        row, attempt = self._row, self._attempt
+        if outcome.status != "lost":
+            with suppress(OSError):  # a result is worth waiting for the storage
+                patiently(lambda: attempt.heartbeat.write(f"{time.time():.0f}"))
+        with suppress(OSError, DBAPIError):
+            self._watchdog.pass_on_alerts()
+        registry.end_attempt(row, outcome)
+        ended = run_table().get(row.id)
+        if row.kind == "eval" and ended and ended.status == "finished":
+            attempt.run.inputs.delete()
+        if ended and (ended.status == "lost" or ended.is_untracked or environment.webhook_url()):
+            ensure_supervisor(ended.cluster)
+
+    def _cluster(self) -> str | None:
+        """A supervisor may have given the run its own name for the cluster."""
+        return (run_table().get(self._row.id) or self._row).cluster
+
+
+def _perform(row: Row, attempt: AttemptFolder, end: Callable[[Outcome], None]) -> Outcome:
+    spec = patiently(lambda: read_spec(attempt))
     if isinstance(spec, PackSpec):
-        take_turn(0)
-        return work.pack_data(spec, attempt)
+        start_running(row, 0)
+        return pack_data(spec, attempt)
     from convoy_platform.cluster.execution import run_on_cluster
 
-    return run_on_cluster(spec, attempt, take_turn)
+    return run_on_cluster(spec, row, attempt, end)
+
+
+def _in_thread(work: Callable[[], None]) -> None:
+    threading.Thread(target=work, daemon=True).start()
+
+
+def _repeat(chore: Callable[[], None], seconds: float) -> None:
+    def keep_at_it() -> None:
+        while True:
+            with suppress(OSError, Outage, DBAPIError, ValueError):  # an outage here is no reason to end the work
+                chore()
+            time.sleep(seconds)
+
+    _in_thread(keep_at_it)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("run_id")
     parser.add_argument("attempt", type=int)
-    parser.add_argument("--attached-to", type=int)
     arguments = parser.parse_args()
-    drive(arguments.run_id, arguments.attempt, arguments.attached_to)
+    table = run_table()
+    if not table.renew(arguments.run_id, arguments.attempt, process=processes.identity()):
+        raise ConvoyError(
+            f"Attempt {arguments.attempt} of {arguments.run_id} is not in the queue that this process sees."
+        )
+    row = table.get(arguments.run_id)
+    try:
+        if row and row.attempt == arguments.attempt:
+            Driver(row).drive()
+    except Exception:
+        traceback.print_exc()
     # Work that was cut short still has threads. Ray ends this driver's workers when it goes.
     sys.stdout.flush()
     os._exit(0)

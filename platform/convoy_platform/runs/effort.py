@@ -37,10 +37,11 @@ def effort_of(run_id: str, up_to_step: int | None = None) -> Effort:
         if len(points := np.flatnonzero(attempts == attempt.number)):
             end = np.array([history.columns[name][points[-1]] for name in ("step", "seconds")])
             (steps, seconds), before, spec = (end - before).tolist(), end, read_spec(attempt)
-            worker_seconds = max(seconds, 1e-3) * getattr(spec, "workers", 1)
+            machines = json.loads(attempt.versions.read())
+            worker_seconds = max(seconds, 1e-3) * len(machines.get("hosts", [None]))
             effort = Effort(
                 device_hours=(effort.device_hours or 0) + worker_seconds / 3600,
-                on_gpu=json.loads(attempt.versions.read()).get("device_type") == "cuda",
+                on_gpu=machines.get("device_type") == "cuda",
                 images_per_worker_second=steps * spec.optim.batch_size / worker_seconds
                 if spec.kind == "train"
                 else None,

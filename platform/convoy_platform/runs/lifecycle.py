@@ -2,32 +2,38 @@
 
 import json
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 
-from convoy_platform import environment
-from convoy_platform.cluster.launch import driver_log, launch_driver
+from convoy_platform import environment, processes
+from convoy_platform.cluster.launch import driver_log, jobs_address
 from convoy_platform.recipes.layers import Layer, overlay
 from convoy_platform.runs import registry
+from convoy_platform.runs.attempts import ending_on_error, launch, write_attempt
+from convoy_platform.runs.code import archive_code
 from convoy_platform.runs.curves import forget_history
 from convoy_platform.runs.preflight.jobs import check_job, check_resume
+from convoy_platform.runs.queue import in_line
 from convoy_platform.runs.records import (
-    AttemptRecord,
     RunRecord,
     new_run_id,
     posterior_cache,
+    read_run_record,
     read_spec,
     recorded_attempts,
     run_folder,
 )
-from convoy_platform.runs.states import ACTIVE, Status
+from convoy_platform.runs.states import ACTIVE, UNSETTLED, Status
+from convoy_platform.runs.supervisors import ensure_supervisor
 from convoy_platform.runs.table import Row, run_table
 from convoy_platform.specs import ClusterJob, EvalSpec, JobSpec, TrainSpec, parse
 from convoy_platform.tracking import mlflow_record
-from convoy_workers.errors import ConvoyError
-from convoy_workers.run_folder import Outcome, RunFolder
+from convoy_workers.errors import ConvoyError, Outage
+from convoy_workers.run_folder import StopRequest
 from convoy_workers.storage import locate
 
 POLL_SECONDS = 0.2
@@ -44,29 +50,36 @@ def submit(spec: JobSpec, detach: bool = True, pack_on_cluster: bool = False) ->
     record = RunRecord(
         id=run_id, kind=spec.kind, created=time.time(), data=checked.data, inputs=[m.record for m in inputs]
     )
+    code = _code_of(spec, record)
     try:
         for position, model in enumerate(inputs):
             model.file.copy_to(run.input_weights(position))
         if checked.blacklisted_rows:
             run.blacklisted_rows.write(json.dumps(checked.blacklisted_rows))
-        _write_attempt(run, 1, spec, checked.notices)
+        write_attempt(run.attempt(1), spec, checked.notices, code)
     except OSError as error:
         with suppress(OSError):
             run.location.delete()
         raise ConvoyError(f"Cannot write to {run.location}: {error}. Check CONVOY_STORAGE.") from error
-    now = time.time()
-    table.add(Row(run_id, spec.kind, record.created, Status.QUEUED, 1, None, _cluster_of(spec), 0.0, now, now))
-    with _failing_on_error(run_id, 1):
+    lease: dict[str, Any] = {"heartbeat": time.time(), "process": processes.identity()}
+    row = Row(run_id, spec.kind, record.created, Status.QUEUED, 1, **lease, **_place(spec, detach, pack_on_cluster))
+    table.add(row)
+    with ending_on_error(row):
         run.record.write(record.model_dump_json(indent=1))
-        _launch(run_id, 1, pack_on_cluster or isinstance(spec, ClusterJob), detach)
+        launch(row)
     return run_id
 
 
-def resume(run_id: str, changes: Layer, detach: bool = True, pack_on_cluster: bool = False) -> None:
+def resume(
+    run_id: str, changes: Layer, detach: bool = True, pack_on_cluster: bool = False, current_code: bool = False
+) -> None:
     run = run_folder(run_id)
     row = registry.current(run_id)
     if row.status in ACTIVE and run.attempt(row.attempt).stop_request.exists():
-        row = wait(run_id)
+        row = wait(run_id, until=lambda later: later.status not in ACTIVE or later.attempt > row.attempt)
+    asks_for_more = bool(changes) or current_code
+    if row.status in ACTIVE and row.setbacks and not asks_for_more:
+        return None  # a supervisor was quicker
     if row.status in ACTIVE:
         raise ConvoyError(f"{run_id} is {row.status} already. `convoy stop` it first to change its settings.")
 
@@ -74,36 +87,51 @@ def resume(run_id: str, changes: Layer, detach: bool = True, pack_on_cluster: bo
     spec = parse(type(before), overlay(before.model_dump(), changes))
     if isinstance(spec, TrainSpec):
         spec = spec.model_copy(update={"data": str(locate(spec.data))})
-    notices = check_resume(row, before, spec)
-    if not run_table().requeue(row, _cluster_of(spec)):
+    messages = check_resume(row, before, spec, current_code)
+    code = _code_of(spec, read_run_record(run)) if current_code else None
+    place = _place(spec, detach, pack_on_cluster)
+    if not run_table().requeue(row, **place):
+        if row.status == Status.LOST:
+            return resume(run_id, changes, detach, pack_on_cluster, current_code)
         raise ConvoyError(f"{run_id} has just been resumed or deleted by someone else.")
-    with _failing_on_error(run_id, row.attempt + 1):
-        _write_attempt(run, row.attempt + 1, spec, notices)
-        _launch(run_id, row.attempt + 1, pack_on_cluster or isinstance(spec, ClusterJob), detach)
+    with ending_on_error(row := replace(row, attempt=row.attempt + 1, **place)):
+        write_attempt(run.attempt(row.attempt), spec, messages, code)
+        launch(row)
+    return None
 
 
-def request_stop(run_id: str, force: bool = False) -> None:
+def request_stop(run_id: str, force: bool = False, request: StopRequest | None = None) -> None:
     """Training checkpoints at its next step. By force, the run ends at once, at its last checkpoint."""
-    row = registry.current(run_id)
-    if row.status in ACTIVE:
-        run_folder(run_id).attempt(row.attempt).stop_request.write(b"")
-        if force:
-            registry.end_attempt(run_id, row.attempt, Outcome(status="stopped", reason="By force."))
+    request, asked = request or StopRequest(why="By force" if force else "On request"), None
+    # A supervisor may resubmit the run meanwhile, and then the new attempt is asked too.
+    while (row := registry.current(run_id)).status in UNSETTLED and asked != (row.attempt, row.status):
+        asked = row.attempt, row.status
+        run_folder(run_id).attempt(row.attempt).request_stop(request)
+        if force or row.status == Status.LOST:
+            registry.end_attempt(row, request.outcome(), overrules_a_loss=True)
+    attempt = run_folder(run_id).attempt(row.attempt)
+    if row.status == Status.STOPPED and asked is None and attempt.read_stop_request():
+        attempt.request_stop(request)  # so that `convoy up` leaves it stopped
 
 
 def move_to_front(run_id: str) -> None:
     row = registry.current(run_id)
-    if row.status != Status.QUEUED or row.cluster is None:
+    if row.status != Status.QUEUED or row.cluster is None or row.kind == "pack":
         raise ConvoyError(f"{run_id} is not waiting in the queue.")
-    run_table().renew(run_id, row.attempt, queued_at=run_table().active(row.cluster)[0].queued_at - 1)
+    run_table().note(row, queued_at=min(other.queued_at for other in [row, *in_line(row.cluster)]) - 1)
 
 
-def wait(run_id: str, on_poll: Callable[[Row], None] = lambda row: None) -> Row:
+def wait(
+    run_id: str, on_poll: Callable[[Row], None] = lambda row: None, until: Callable[[Row], bool] = lambda row: False
+) -> Row:
+    """Until the run has ended for good, or is lost where nothing can resubmit it."""
     while True:
-        with suppress(OSError, DBAPIError):  # to give up on an outage would stop a run that is attached
+        with suppress(OSError, Outage, DBAPIError):  # to give up on an outage would stop a run that is attached
             row = registry.current(run_id)
             on_poll(row)
-            if row.status not in ACTIVE:
+            if until(row) or row.status not in UNSETTLED:
+                return row
+            if row.status == Status.LOST and not ensure_supervisor(row.cluster):
                 return row
         time.sleep(POLL_SECONDS)
 
@@ -121,26 +149,21 @@ def delete(run_id: str) -> None:
     forget_history(run_id)
 
 
-def _cluster_of(spec: JobSpec) -> str | None:
-    return environment.cluster_name() if isinstance(spec, ClusterJob) else None
+def _code_of(spec: JobSpec, record: RunRecord) -> bytes | None:
+    if isinstance(spec, TrainSpec):
+        return archive_code([spec.model.name, *(net.model.name for net in record.inputs)])
+    return archive_code(net.model.name for net in record.inputs) if isinstance(spec, ClusterJob) else None
 
 
-def _write_attempt(run: RunFolder, number: int, spec: JobSpec, notices: Sequence[str]) -> None:
-    attempt = run.attempt(number)
-    attempt.record.write(AttemptRecord(spec=spec, created=time.time()).model_dump_json(indent=1))
-    for notice in notices:
-        attempt.log(notice)
-
-
-def _launch(run_id: str, number: int, on_cluster: bool, detach: bool) -> None:
-    run_table().renew(run_id, number, **launch_driver(run_id, number, on_cluster, detach))
-
-
-@contextmanager
-def _failing_on_error(run_id: str, number: int) -> Iterator[None]:
-    """An attempt that got no driver must not stay in the queue."""
-    try:
-        yield
-    except BaseException as error:
-        registry.end_attempt(run_id, number, Outcome(status="failed", reason=str(error) or "Interrupted."))
-        raise
+def _place(spec: JobSpec, detach: bool, pack_on_cluster: bool) -> dict[str, Any]:
+    """The columns that a submission and a resume both set afresh."""
+    on_cluster = pack_on_cluster or isinstance(spec, ClusterJob)
+    # A Ray job's command dies with the head, which is no reason to stop. `ray job stop` signals it first.
+    outlives_this = detach or environment.is_in_ray_job() or (on_cluster and jobs_address())
+    return {
+        "cluster": environment.cluster_name() if on_cluster else environment.EMBEDDED,
+        "ray_job": "" if on_cluster and jobs_address() else None,
+        "follower": None if outlives_this else processes.identity(),
+        "queued_at": time.time(),
+        "setbacks": 0,
+    }

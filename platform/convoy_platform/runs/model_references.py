@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from convoy_platform.runs import registry
 from convoy_platform.runs.records import RUN_ID, InputModel, read_spec, run_folder
-from convoy_platform.runs.states import ACTIVE
+from convoy_platform.runs.states import UNSETTLED
 from convoy_workers.data.packing.naming import some_of
 from convoy_workers.errors import ConvoyError
 from convoy_workers.models.config import ModelCard
@@ -31,7 +31,7 @@ def resolve_model(reference: str, must_have_ended: bool = False) -> ResolvedMode
     run_id, _, choice = reference.partition("@")
     run, step = None, None
     if RUN_ID.fullmatch(run_id):
-        if registry.current(run_id).status in ACTIVE and must_have_ended and not choice:
+        if registry.current(run_id).status in UNSETTLED and must_have_ended and not choice:
             raise ConvoyError(f"{run_id} has not ended yet. Wait for it, or name a checkpoint as {run_id}@STEP.")
         checkpoint = _choose(run_id, choice)
         run, step, file = run_id, checkpoint.step, checkpoint.weights
@@ -68,7 +68,7 @@ def _choose(run_id: str, choice: str) -> Checkpoint:
     # A save that never finished has no record. One that has was damaged afterwards, and may be the one meant.
     later = [] if choice else [folder for folder in broken if folder.uri > chosen.folder.uri]
     damaged = [folder for folder in later if (folder / RECORD_FILE).exists()]
-    if damaged or not chosen.is_intact():
+    if damaged or not chosen.has_intact_weights():
         raise ConvoyError(
             f"The checkpoint in {damaged[-1] if damaged else chosen.folder} is damaged. "
             f"Name another as {run_id}@STEP, from: {', '.join(choices)}."

@@ -2,35 +2,60 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from sqlalchemy.exc import DBAPIError
 
 from convoy_platform.runs.registry import settle
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row, run_table
+from convoy_workers.errors import Outage
+
+T = TypeVar("T")
 
 POLL_SECONDS = 0.5
+PLACE_HELD_SECONDS = 300
+"""A lost run keeps its place for so long, or a 12-day run could come back to find another in it."""
 
 
-def obstacle(run_id: str, share: float, active: list[Row]) -> str | None:
-    """Why this run cannot start yet. Only the first in line ever can, so two never take the same room."""
-    first_in_line = next((row for row in active if row.status == Status.QUEUED), None)
-    if first_in_line is not None and first_in_line.id != run_id:
-        return f"Waiting behind {first_in_line.id}."
-    running = [row for row in active if row.status == Status.RUNNING]
-    if share + sum(row.share for row in running) > 1 + 1e-9:
-        return f"Waiting for the cluster, in use by {', '.join(row.id for row in running)}."
-    return None
+class NoRoom(Exception):
+    """Says what the run waits for. Without a message, that is other runs."""
 
 
-def wait_for_turn(row: Row, share: float, other_obstacle: Callable[[], str | None] = lambda: None) -> bool:
-    """Blocks until the run is running. False if its attempt has ended meanwhile."""
-    table = run_table()
-    while row.cluster is not None:
-        for other in table.active(row.cluster):
-            settle(other)
-        reason = obstacle(row.id, share, table.active(row.cluster)) or other_obstacle()
-        if reason is None:
-            break
-        if not table.renew(row.id, row.attempt, reason=reason):
-            return False
+def in_line(cluster: str | None) -> list[Row]:
+    """The runs that use the cluster or wait for it, in order."""
+    rows = [row for row in run_table().unsettled(cluster) if row.kind != "pack"]
+    return [row for row in rows if row.status != Status.LOST or time.time() - (row.ended_at or 0) < PLACE_HELD_SECONDS]
+
+
+def wait_for_front(row: Row, claim: Callable[[float], T]) -> T:
+    """Only the first in line calls `claim`, with the share that is free, so two never take the same room."""
+    table, said = run_table(), None
+    while True:
+        with suppress(OSError, DBAPIError):
+            latest = table.get(row.id)
+            if latest is None or (latest.attempt, latest.status) != (row.attempt, Status.QUEUED):
+                raise Outage(f"Attempt {row.attempt} is no longer in the queue.")
+            for other in in_line(latest.cluster):
+                settle(other)
+            line = in_line(latest.cluster)
+            running = [other for other in line if other.status == Status.RUNNING]
+            try:
+                if (first := next((other for other in line if other not in running), row)).id != row.id:
+                    raise NoRoom(f"Waiting behind {first.id}.")
+                return claim(1 + 1e-9 - sum(other.share for other in running))
+            except NoRoom as wait:
+                reason = str(wait) or f"Waiting for the cluster, in use by {', '.join(other.id for other in running)}."
+            if reason != said and table.note(latest, reason=reason):
+                said = reason
         time.sleep(POLL_SECONDS)
-    return table.move(row.id, row.attempt, Status.RUNNING, share=share)
+
+
+def start_running(row: Row, share: float) -> None:
+    if not run_table().move(row.id, row.attempt, Status.RUNNING, share=share):
+        raise Outage(f"Attempt {row.attempt} is no longer in the queue.")
+
+
+def has_waiting_runs(cluster: str | None) -> bool:
+    return any(row.status != Status.RUNNING for row in in_line(cluster))

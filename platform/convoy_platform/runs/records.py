@@ -1,13 +1,8 @@
 """What the platform writes into a run's folder."""
 
 import hashlib
-import importlib.metadata
-import platform
 import re
 import secrets
-import subprocess
-from contextlib import suppress
-from pathlib import Path
 from typing import Literal, Self
 
 from pydantic import BaseModel
@@ -16,10 +11,9 @@ from convoy_platform import environment
 from convoy_platform.specs import JobSpec
 from convoy_workers.data.manifest import Dataset
 from convoy_workers.errors import ConvoyError
-from convoy_workers.evaluation.cache_folder import CacheFolder
+from convoy_workers.evaluation.cache_folder import CacheFolder, posterior_cache_beside
 from convoy_workers.models.config import ModelConfig
-from convoy_workers.run_folder import AttemptFolder, RunFolder
-from convoy_workers.storage import Location
+from convoy_workers.run_folder import AttemptFolder, RunFolder, read_record
 
 RUN_ID = re.compile(r"[a-z][a-z0-9-]{0,60}-[0-9a-f]{8}")
 
@@ -82,8 +76,8 @@ def run_folder(run_id: str) -> RunFolder:
     return RunFolder(environment.runs_location() / run_id)
 
 
-def posterior_cache(runs: Location | None = None) -> CacheFolder:
-    return CacheFolder((runs or environment.runs_location()).parent / "posteriors")
+def posterior_cache() -> CacheFolder:
+    return posterior_cache_beside(environment.runs_location())
 
 
 def no_such_run(run_id: str) -> ConvoyError:
@@ -94,33 +88,16 @@ def read_run_record(run: RunFolder) -> RunRecord:
     return RunRecord.model_validate_json(run.record.read())
 
 
-def check_data_unchanged(run: RunFolder, dataset: Dataset) -> None:
-    record = read_run_record(run)
-    if record.data is None or record.data.fingerprint != dataset.fingerprint:
-        raise ConvoyError(
-            f"{dataset.folder} is not the data set that {record.id} was submitted with. "
-            "Restore that one, or submit a new run."
-        )
-
-
 def recorded_attempts(run: RunFolder) -> list[AttemptFolder]:
     """Leaves out an attempt whose spec is still being written, or never could be."""
     return [attempt for attempt in run.attempts() if attempt.record.exists()]
 
 
+def read_attempt_record(attempt: AttemptFolder) -> AttemptRecord:
+    if (record := read_record(attempt.record, AttemptRecord)) is None:
+        raise FileNotFoundError(attempt.record)
+    return record
+
+
 def read_spec(attempt: AttemptFolder) -> JobSpec:
-    return AttemptRecord.model_validate_json(attempt.record.read()).spec
-
-
-def installed_versions() -> dict[str, str]:
-    packages = ("convoy-imagenet", "torch", "ray", "mlflow", "numpy", "pillow", "simplejpeg")
-    versions = {"python": platform.python_version()}
-    for name in packages:
-        with suppress(importlib.metadata.PackageNotFoundError):  # code sent as a working directory is not installed
-            versions[name] = importlib.metadata.version(name)
-    checkout = Path(__file__).parents[3]
-    if (checkout / ".git").exists():
-        with suppress(OSError, subprocess.CalledProcessError):
-            describe = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=12"]
-            versions["commit"] = subprocess.check_output(describe, text=True, stderr=subprocess.DEVNULL).strip()
-    return versions
+    return read_attempt_record(attempt).spec

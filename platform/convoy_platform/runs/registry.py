@@ -3,22 +3,29 @@
 import time
 from contextlib import suppress
 
-import psutil
-
-from convoy_platform import environment
-from convoy_platform.runs.records import RUN_ID, AttemptRecord, RunRecord, no_such_run, recorded_attempts, run_folder
+from convoy_platform import environment, processes
+from convoy_platform.runs import notices
+from convoy_platform.runs.records import (
+    RUN_ID,
+    RunRecord,
+    no_such_run,
+    read_attempt_record,
+    recorded_attempts,
+    run_folder,
+)
 from convoy_platform.runs.states import ACTIVE, Status
+from convoy_platform.runs.supervisors import is_supervised
 from convoy_platform.runs.table import Row, run_table
 from convoy_platform.tracking.mlflow_record import sync_within
 from convoy_workers.run_folder import AttemptFolder, Outcome, read_record
 
-LEASE_SECONDS = 90
+SILENT_SECONDS = 90
+"""Judged by the clocks of two machines. A supervisor needs only its own, and is quicker."""
 LAUNCH_SECONDS = 600
 """A Ray job may be pending for a while before its driver takes the lease."""
+TRACKING_SECONDS = 15
 
-LOST = Outcome(
-    status="lost", reason="Its driver process has gone. `convoy resume` carries on from the last checkpoint."
-)
+LOST = Outcome(status="lost", reason="Its driver process has gone.")
 
 
 def current(run_id: str) -> Row:
@@ -34,44 +41,43 @@ def all_current() -> list[Row]:
     return sorted(found, key=lambda row: row.created)
 
 
-def end_attempt(run_id: str, number: int, outcome: Outcome) -> None:
+def end_attempt(row: Row, outcome: Outcome, overrules_a_loss: bool = False) -> None:
     """The folder first, then MLflow, then the table: whoever sees the status can rely on the other two."""
-    run = run_folder(run_id)
-    attempt = run.attempt(number)
+    run = run_folder(row.id)
+    attempt, is_tracked = run.attempt(row.attempt), False
     with suppress(OSError):  # with the storage full or away, the queue must still move on
-        if earlier := read_record(attempt.outcome, Outcome):
+        earlier = read_record(attempt.outcome, Outcome)
+        if earlier and not (earlier.status == "lost" and overrules_a_loss):
             outcome = earlier
-        else:
+        elif run.record.exists():
             attempt.outcome.write(outcome.model_dump_json(indent=1))
             attempt.log(f"{outcome.status.capitalize()}{f': {outcome.reason}' if outcome.reason else '.'}")
-        if fault := sync_within(run, seconds=30):
-            attempt.log(f"MLflow is behind ({fault}). Nothing is lost: `convoy sync {run_id}` catches it up.")
-    run_table().move(run_id, number, Status(outcome.status), outcome.reason)
+        if outcome.status != "lost" or not is_supervised(row.cluster):  # a resubmission waits for nothing
+            if fault := sync_within(run, TRACKING_SECONDS):
+                attempt.log(f"MLflow is behind ({fault}). Nothing is lost: a supervisor catches it up.")
+            is_tracked = fault is None
+    is_last = (run_table().get(row.id) or row).attempt == row.attempt
+    if is_last and outcome.status != "lost" and outcome.status != "stopped":
+        notices.post(row, outcome.status, outcome.reason or "")
+    run_table().move(row.id, row.attempt, Status(outcome.status), outcome.reason, is_untracked=not is_tracked)
 
 
 def settle(row: Row) -> Row:
     """End the attempt of a driver that has died."""
     if row.status not in ACTIVE or _driver_lives(row):
         return row
-    table = run_table()
-    if run_folder(row.id).record.exists():
-        end_attempt(row.id, row.attempt, LOST)
-    else:
-        table.move(row.id, row.attempt, Status.LOST, LOST.reason)
-    return table.get(row.id) or row
+    # The lease may have passed from the launcher to the driver since `row` was read.
+    if (latest := run_table().get(row.id)) and (latest.attempt, latest.process) == (row.attempt, row.process):
+        end_attempt(row, LOST)
+    return run_table().get(row.id) or row
 
 
 def _driver_lives(row: Row) -> bool:
-    if row.pid is not None and row.host == environment.host():
-        # Sure and at once, and a laptop that slept has lost nothing.
-        try:
-            if command := psutil.Process(row.pid).cmdline():  # empty for an instant as a process starts
-                return row.id in command
-        except psutil.NoSuchProcess:
-            return False
-        except psutil.AccessDenied:
-            pass
-    return time.time() - row.heartbeat < (LAUNCH_SECONDS if row.pid is None else LEASE_SECONDS)
+    if (is_alive := processes.is_alive(row.process)) is not None:
+        return is_alive  # sure and at once, and a laptop that slept has lost nothing
+    if time.time() - row.heartbeat < (SILENT_SECONDS if row.process else LAUNCH_SECONDS):
+        return True
+    return _beats(run_folder(row.id).attempt(row.attempt))  # it may be the database that was away
 
 
 def _reconcile(run_id: str, row: Row | None) -> Row | None:
@@ -80,6 +86,8 @@ def _reconcile(run_id: str, row: Row | None) -> Row | None:
     if record is None:
         return None
     attempt = recorded_attempts(run)[-1]
+    if row is not None and row.attempt < attempt.number:
+        row = run_table().get(run_id)  # it may have been resubmitted this instant
     if row is not None and (row := settle(row)).attempt >= attempt.number:
         return row
     # The database was lost, or a machine with another one made this attempt.
@@ -90,7 +98,11 @@ def _reconcile(run_id: str, row: Row | None) -> Row | None:
     return Row(run_id, record.kind, record.created, Status(outcome.status), attempt.number, outcome.reason)
 
 
+def _beats(attempt: AttemptFolder) -> bool:
+    return attempt.heartbeat.exists() and time.time() - float(attempt.heartbeat.read()) < SILENT_SECONDS
+
+
 def _shows_life(attempt: AttemptFolder) -> bool:
     if attempt.heartbeat.exists():
-        return time.time() - float(attempt.heartbeat.read()) < LEASE_SECONDS
-    return time.time() - AttemptRecord.model_validate_json(attempt.record.read()).created < LAUNCH_SECONDS
+        return _beats(attempt)
+    return time.time() - read_attempt_record(attempt).created < LAUNCH_SECONDS

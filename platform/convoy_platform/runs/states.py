@@ -15,14 +15,16 @@ class Status(StrEnum):
 
 ACTIVE = frozenset({Status.QUEUED, Status.RUNNING})
 ENDED = frozenset(Status) - ACTIVE
+UNSETTLED = ACTIVE | {Status.LOST}
+"""A lost run waits for a supervisor to resubmit it."""
 
 # The states from which each one can be entered. Entering QUEUED begins a new attempt.
 ENTERED_FROM: dict[Status, frozenset[Status]] = {
     Status.QUEUED: ENDED,
     Status.RUNNING: frozenset({Status.QUEUED}),
-    Status.FINISHED: frozenset({Status.RUNNING}),
-    Status.DIVERGED: frozenset({Status.RUNNING}),
-    Status.STOPPED: ACTIVE,
-    Status.FAILED: ACTIVE,
+    Status.FINISHED: frozenset({Status.RUNNING, Status.LOST}),
+    Status.DIVERGED: frozenset({Status.RUNNING, Status.LOST}),
+    Status.STOPPED: UNSETTLED,
+    Status.FAILED: UNSETTLED,
     Status.LOST: ACTIVE,
 }

@@ -2,34 +2,13 @@
 
 import time
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import sqlalchemy as sql
-from filelock import FileLock
-from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError
 
-from convoy_platform import environment
-from convoy_platform.runs.states import ACTIVE, ENTERED_FROM, Status
-from convoy_workers.errors import ConvoyError
-
-_RUNS = sql.Table(
-    "convoy_runs",
-    sql.MetaData(),
-    sql.Column("id", sql.String(80), primary_key=True),
-    sql.Column("kind", sql.String(20), nullable=False),
-    sql.Column("created", sql.Double, nullable=False),
-    sql.Column("status", sql.String(20), nullable=False, index=True),
-    sql.Column("reason", sql.Text),
-    sql.Column("attempt", sql.Integer, nullable=False),
-    sql.Column("cluster", sql.Text),
-    sql.Column("share", sql.Double, nullable=False),
-    sql.Column("queued_at", sql.Double, nullable=False),
-    sql.Column("heartbeat", sql.Double, nullable=False),
-    sql.Column("host", sql.Text),
-    sql.Column("pid", sql.Integer),
-)
-_CREATION_LOCK = 0xC0_4E_07
+from convoy_platform import processes
+from convoy_platform.runs.database import RUNS, Database, database
+from convoy_platform.runs.states import ACTIVE, ENDED, ENTERED_FROM, UNSETTLED, Status
 
 
 @dataclass(frozen=True)
@@ -42,102 +21,92 @@ class Row:
     reason: str | None = None
     """Why the run waits, or why it ended."""
     cluster: str | None = None
-    """None for a job that needs no cluster, and so never waits."""
+    """Whose queue it is in, and whose supervisor looks after it."""
     share: float = 0.0
     """Of the cluster, while running."""
     queued_at: float = 0.0
     heartbeat: float = 0.0
-    host: str | None = None
-    pid: int | None = None
+    process: str | None = None
+    """Holds the lease: first whoever launches the driver, then the driver. None while a Ray job is pending."""
+    ray_job: str | None = None
+    """Empty until it has been submitted. None for a driver that is a child process."""
+    follower: str | None = None
+    """The command that the run stops with."""
+    setbacks: int = 0
+    """Attempts lost since the run last gained a checkpoint. 0 unless a supervisor made this attempt."""
+    resumed_step: int = 0
+    ended_at: float | None = None
+    """Of the latest attempt that has."""
+    is_untracked: bool = False
+    """MLflow has yet to hear how that attempt ended."""
+
+    @property
+    def pid(self) -> int | None:
+        return processes.pid_here(self.process)
 
 
 class RunTable:
-    def __init__(self, engine: sql.Engine) -> None:
-        self._engine = engine
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     def add(self, row: Row) -> bool:
-        try:
-            self._change(_RUNS.insert().values(vars(row)))
-        except IntegrityError:
-            return False
-        return True
+        return self._database.change(RUNS.insert().values(vars(row)))
 
     def remove(self, run_id: str) -> bool:
         """False if the run is active."""
-        self._change(_RUNS.delete().where(_RUNS.c.id == run_id, _RUNS.c.status.not_in(ACTIVE)))
+        self._database.change(RUNS.delete().where(RUNS.c.id == run_id, RUNS.c.status.not_in(ACTIVE)))
         return self.get(run_id) is None
 
     def get(self, run_id: str) -> Row | None:
-        return next(iter(self._select(_RUNS.c.id == run_id)), None)
+        return next(iter(self._select(RUNS.c.id == run_id)), None)
 
     def all(self) -> list[Row]:
         return self._select()
 
-    def active(self, cluster: str) -> list[Row]:
-        """In queue order."""
-        rows = self._select(_RUNS.c.cluster == cluster, _RUNS.c.status.in_(ACTIVE))
+    def unsettled(self, cluster: str | None = None) -> list[Row]:
+        """In queue order. By default, of all clusters."""
+        rows = self._select(RUNS.c.status.in_(UNSETTLED), RUNS.c.cluster == cluster if cluster else sql.true())
         return sorted(rows, key=lambda row: (row.queued_at, row.id))
+
+    def untracked(self, cluster: str) -> list[Row]:
+        return self._select(RUNS.c.cluster == cluster, RUNS.c.is_untracked, RUNS.c.status.in_(ENDED))
 
     def move(self, run_id: str, attempt: int, status: Status, reason: str | None = None, **columns: Any) -> bool:
         """False if the state machine does not allow it, or if `attempt` is no longer the run's."""
-        allowed = _RUNS.c.status.in_(ENTERED_FROM[status])
-        return self._update(run_id, attempt, allowed, {"status": status, "reason": reason, **columns})
+        ending = {"ended_at": time.time(), "share": 0.0} if status in ENDED else {}
+        allowed = RUNS.c.status.in_(ENTERED_FROM[status])
+        return self._update(run_id, attempt, allowed, {"status": status, "reason": reason, **ending, **columns})
 
-    def requeue(self, row: Row, cluster: str | None) -> bool:
-        now = time.time()
-        fresh = {"attempt": row.attempt + 1, "cluster": cluster, "share": 0.0, "host": None, "pid": None}
-        values = fresh | {"status": Status.QUEUED, "reason": None, "queued_at": now, "heartbeat": now}
+    def requeue(self, row: Row, **columns: Any) -> bool:
+        """Begins the attempt after `row`'s, with this process as its launcher. False if `row` is out of date."""
+        fresh = {"attempt": row.attempt + 1, "share": 0.0, "process": processes.identity(), "ray_job": None}
+        values = fresh | {"status": Status.QUEUED, "reason": None, "heartbeat": time.time(), **columns}
         self.add(row)  # for a run that is known from its folder alone
-        has_ended = _RUNS.c.status.in_(ENTERED_FROM[Status.QUEUED]) & (_RUNS.c.attempt <= row.attempt)
-        return self._change(_RUNS.update().where(_RUNS.c.id == row.id, has_ended).values(values))
+        is_behind = RUNS.c.status.in_(ENDED) & (RUNS.c.attempt < row.attempt)
+        is_as_seen = (RUNS.c.attempt == row.attempt) & (RUNS.c.status == row.status)
+        update = RUNS.update().where(RUNS.c.id == row.id, is_behind | is_as_seen).values(values)
+        return row.status in ENTERED_FROM[Status.QUEUED] and self._database.change(update)
 
     def renew(self, run_id: str, attempt: int, **columns: Any) -> bool:
         """Keep the lease. False once it is gone."""
-        return self._update(run_id, attempt, _RUNS.c.status.in_(ACTIVE), {"heartbeat": time.time(), **columns})
+        return self._update(run_id, attempt, RUNS.c.status.in_(ACTIVE), {"heartbeat": time.time(), **columns})
+
+    def hand_over(self, run_id: str, attempt: int, **columns: Any) -> None:
+        """From the launcher to the driver, unless that has already taken the lease."""
+        self._update(run_id, attempt, RUNS.c.process == processes.identity(), {"heartbeat": time.time(), **columns})
+
+    def note(self, row: Row, **columns: Any) -> bool:
+        """Changes a row that is still in the state that it was seen in, and leaves its lease alone."""
+        return self._update(row.id, row.attempt, RUNS.c.status == row.status, columns)
 
     def _update(self, run_id: str, attempt: int, allowed: sql.ColumnElement[bool], values: dict[str, Any]) -> bool:
-        mine = (_RUNS.c.id == run_id) & (_RUNS.c.attempt == attempt)
-        return self._change(_RUNS.update().where(mine, allowed).values(values))
-
-    def _change(self, statement: sql.Executable) -> bool:
-        with self._engine.begin() as connection:
-            return connection.execute(statement).rowcount != 0
+        mine = (RUNS.c.id == run_id) & (RUNS.c.attempt == attempt)
+        return self._database.change(RUNS.update().where(mine, allowed).values(values))
 
     def _select(self, *conditions: sql.ColumnElement[bool]) -> list[Row]:
-        with self._engine.connect() as connection:
-            found = connection.execute(_RUNS.select().where(*conditions).order_by(_RUNS.c.created)).mappings()
-            return [Row(**{**values, "status": Status(values["status"])}) for values in found]
+        found = self._database.select(RUNS.select().where(*conditions).order_by(RUNS.c.created))
+        return [Row(**{**values, "status": Status(values["status"])}) for values in found]
 
 
 def run_table() -> RunTable:
-    default = sql.URL.create("sqlite", database=str(environment.home() / "convoy.db"))
-    return _open(environment.database_url() or default)
-
-
-@cache
-def _open(address: str | sql.URL) -> RunTable:
-    try:
-        url = sql.make_url(address)
-        is_postgres = url.drivername in ("postgres", "postgresql")
-        if is_postgres:
-            engine = sql.create_engine(
-                url.set(drivername="postgresql+psycopg"),
-                pool_pre_ping=True,
-                connect_args={"connect_timeout": 10},
-            )
-        elif url.drivername == "sqlite":
-            engine = sql.create_engine(url, connect_args={"timeout": 30})
-        else:
-            raise ConvoyError("DATABASE_URL should begin with postgresql:// or sqlite://.")
-        # Two processes that both find the table missing must not both create it.
-        with FileLock(environment.home() / "convoy.db.lock"), engine.begin() as connection:
-            if is_postgres:
-                connection.execute(sql.select(sql.func.pg_advisory_xact_lock(_CREATION_LOCK)))
-            _RUNS.metadata.create_all(connection)
-    except ImportError as error:
-        raise ConvoyError("PostgreSQL needs its driver: install Convoy with the [postgres] extra.") from error
-    except ArgumentError as error:
-        raise ConvoyError("DATABASE_URL is not a URL, as in postgresql://user@host/name.") from error
-    except DBAPIError as error:
-        raise ConvoyError(f"Cannot open the database {url}: {error.orig}") from error
-    return RunTable(engine)
+    return RunTable(database())

@@ -11,7 +11,7 @@ from functools import cache
 import httpx
 
 from convoy_platform import environment
-from convoy_platform.services.tether import tethered
+from convoy_platform.services.tether import Service
 from convoy_platform.tracking.mlflow_record import connect, tracking_uri
 from convoy_workers.errors import ConvoyError
 
@@ -25,10 +25,10 @@ def outside_address() -> str | None:
 
 
 @contextmanager
-def serving_mlflow() -> Iterator[dict[str, str]]:
-    """Gives the environment that `own_server` needs. The server may take some seconds more to answer."""
+def mlflow_service() -> Iterator[tuple[Service | None, dict[str, str]]]:
+    """With the environment that `own_server` needs. The server may take some seconds more to answer."""
     if outside_address():
-        yield {}
+        yield None, {}
         return
     connect(tracking_uri())  # makes the tables, which the server and a run must not both try to
     # A socket's path may have only about 100 bytes.
@@ -44,8 +44,8 @@ def serving_mlflow() -> Iterator[dict[str, str]]:
             "MLFLOW_DISABLE_TELEMETRY": "true",
             "MLFLOW_MODEL_CATALOG_URI": "",
         }
-        with tethered(command, os.environ | settings, environment.service_log("mlflow")):
-            yield {SOCKET_VARIABLE: f"{folder}/mlflow"}
+        with Service("MLflow", command, os.environ | settings) as service:
+            yield service, {SOCKET_VARIABLE: f"{folder}/mlflow"}
 
 
 @cache

@@ -5,26 +5,57 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from pathlib import Path
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Self
+
+from convoy_platform import environment
 
 GRACE_SECONDS = 5
+RESTART_SECONDS = 5
 
 
-@contextmanager
-def tethered(command: Sequence[str], variables: Mapping[str, str], log: Path) -> Iterator["subprocess.Popen[bytes]"]:
-    with log.open("wb") as output:
-        keeper = subprocess.Popen(
-            [sys.executable, "-P", "-m", __spec__.name, *command],
-            env=variables,
-            stdin=subprocess.PIPE,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-    with keeper:  # closes its input, and waits
-        yield keeper
+class Service:
+    def __init__(self, name: str, command: Sequence[str], variables: Mapping[str, str]) -> None:
+        self.name, self.command, self._variables = name, command, variables
+        self._log = environment.service_log(name.lower())
+
+    def __enter__(self) -> Self:
+        self._log.write_bytes(b"")
+        self._start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._keeper.communicate()  # closes its input, and waits
+
+    @property
+    def has_ended(self) -> bool:
+        return self._keeper.poll() is not None
+
+    @property
+    def may_restart(self) -> bool:
+        return time.monotonic() - self._started_at > RESTART_SECONDS
+
+    def restart(self) -> None:
+        self._keeper.communicate()
+        self._start()
+
+    def last_words(self) -> str:
+        last_line = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+        return f"{last_line} Its log is {self._log}."
+
+    def _start(self) -> None:
+        self._started_at = time.monotonic()
+        with self._log.open("ab") as output:
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-P", "-m", __spec__.name, *self.command],
+                env=self._variables,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
 
 
 def _keep(command: Sequence[str]) -> int:

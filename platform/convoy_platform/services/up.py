@@ -1,10 +1,11 @@
-"""Ray, MLflow and the dashboard, started and stopped together."""
+"""Ray, MLflow, the supervisor and the dashboard, started, kept up and stopped together."""
 
 import json
 import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,32 +16,26 @@ from filelock import FileLock, Timeout
 
 from convoy_platform import environment
 from convoy_platform.cluster.capacity import local_capacity
-from convoy_platform.cluster.embedded import embedded_cluster, wait_for_end
-from convoy_platform.cluster.launch import check_launch, is_ray_job, jobs_address
-from convoy_platform.runs import lifecycle, registry
-from convoy_platform.runs.states import ACTIVE
-from convoy_platform.runs.table import run_table
-from convoy_platform.services.mlflow_server import serving_mlflow
-from convoy_platform.services.tether import tethered
+from convoy_platform.cluster.embedded import embedded_cluster, find_or_start, wait_for_end
+from convoy_platform.cluster.launch import check_launch, jobs_address
+from convoy_platform.services import own_runs
+from convoy_platform.services.mlflow_server import mlflow_service
+from convoy_platform.services.tether import Service
 from convoy_workers.errors import ConvoyError
 from convoy_workers.storage import locate
 
 DASHBOARD = [sys.executable, "-P", "-m", "convoy_dashboard"]
-STOP_SECONDS = 120
+SUPERVISOR = [sys.executable, "-P", "-c", "from convoy_platform.cli.main import main; main()", "supervisor"]
+CHECK_SECONDS = 1
+
+Note = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Services:
+class Site:
     url: str
     """Logs the owner in, once."""
     address: str
-    dashboard: "subprocess.Popen[bytes]"
-
-    def wait(self, should_end: Callable[[], bool]) -> None:
-        while not should_end():
-            if self.dashboard.poll() is not None:
-                raise _dashboard_fault("has ended")
-            time.sleep(0.2)
 
 
 class AlreadyUp(ConvoyError):
@@ -48,12 +43,11 @@ class AlreadyUp(ConvoyError):
 
 
 @contextmanager
-def running_services(
-    host: str, port: int, data_roots: Sequence[str], note: Callable[[str], None]
-) -> Iterator[Services]:
+def running_services(host: str, port: int, data_roots: Sequence[str], note: Note) -> Iterator[Site]:
     if environment.ray_address() and not jobs_address():
         raise ConvoyError("The dashboard submits through Ray's Jobs API. Set RAY_ADDRESS to http://HEAD:8265.")
     check_launch()
+    environment.webhook_url()
     variables = dict(os.environ)
     variables["CONVOY_DATA_ROOTS"] = ",".join(map(str, [*environment.data_roots(), *map(_existing, data_roots)]))
     with ExitStack() as stack:
@@ -61,24 +55,46 @@ def running_services(
             stack.enter_context(FileLock(environment.home() / "up.lock", timeout=0))
         except Timeout as error:
             raise AlreadyUp("The dashboard of this CONVOY_HOME is up already. `convoy login` prints a link.") from error
-        note("Starting Ray, MLflow and the dashboard.")
-        variables |= stack.enter_context(serving_mlflow())
-        if not environment.ray_address():
-            (machine,) = local_capacity().groups
+        note("Starting Ray, MLflow, the supervisor and the dashboard.")
+        mlflow, mlflow_variables = stack.enter_context(mlflow_service())
+        variables |= mlflow_variables
+        machine = None if environment.ray_address() else local_capacity().groups[0]
+        if machine:
             variables.pop("RAY_AUTH_TOKEN", None)  # another cluster's
             stack.callback(wait_for_end, 30)
-            variables |= stack.enter_context(embedded_cluster(machine.cpus, machine.gpus))
-            variables |= {"RAY_ADDRESS": variables["RAY_API_SERVER_ADDRESS"], "CONVOY_CLUSTER": environment.EMBEDDED}
-            stack.callback(_stop_ray_jobs, note)
+            variables |= _as_jobs_client(stack.enter_context(embedded_cluster(machine.cpus, machine.gpus)))
+        supervisor = stack.enter_context(Service("supervisor", SUPERVISOR, variables | own_runs.MARK))
+        if machine:
+            stack.callback(own_runs.stop_all, note)
 
         ready = Path(stack.enter_context(tempfile.TemporaryDirectory()), "ready.json")
-        command = [*DASHBOARD, "serve", "--host", host, "--port", str(port), "--ready-file", str(ready)]
-        dashboard = stack.enter_context(tethered(command, variables, environment.service_log("dashboard")))
+        serve = [*DASHBOARD, "serve", "--host", host]
+        dashboard = stack.enter_context(
+            Service("dashboard", [*serve, f"--port={port}", f"--ready-file={ready}"], variables)
+        )
         while not ready.exists():
-            if dashboard.poll() is not None:
-                raise _dashboard_fault("did not start")
+            if dashboard.has_ended:
+                raise ConvoyError(f"The dashboard did not start: {dashboard.last_words()}")
             time.sleep(0.05)
-        yield Services(dashboard=dashboard, **json.loads(ready.read_text()))
+        served = json.loads(ready.read_text())
+        dashboard.command = [*serve, f"--port={served['port']}"]
+        if machine:
+            own_runs.resume_all(note)
+
+        def mend() -> None:
+            if machine:
+                ray = _as_jobs_client(find_or_start(machine.cpus, machine.gpus))
+                if not ray.items() <= variables.items():
+                    note("Ray had ended, and was started again.")
+                    variables.update(ray)
+                    dashboard.restart()
+            for service in filter(None, (mlflow, supervisor, dashboard)):
+                if service.has_ended and service.may_restart:
+                    note(f"Restarting {service.name}, which has ended: {service.last_words()}")
+                    service.restart()
+
+        stack.enter_context(_repeating(mend, note))
+        yield Site(served["url"], served["address"])
 
 
 def login_link(name: str | None, role: str | None) -> str:
@@ -89,6 +105,10 @@ def login_link(name: str | None, role: str | None) -> str:
     return done.stdout.strip()
 
 
+def _as_jobs_client(ray: dict[str, str]) -> dict[str, str]:
+    return ray | {"RAY_ADDRESS": ray["RAY_API_SERVER_ADDRESS"], "CONVOY_CLUSTER": environment.EMBEDDED}
+
+
 def _existing(root: str) -> object:
     location = locate(root)
     if "," in location.uri or ("://" not in location.uri and not Path(location.uri).is_dir()):
@@ -96,20 +116,22 @@ def _existing(root: str) -> object:
     return location
 
 
-def _dashboard_fault(what: str) -> ConvoyError:
-    log = environment.service_log("dashboard")
-    last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
-    return ConvoyError(f"The dashboard {what}: {last_line} Its log is {log}.")
+@contextmanager
+def _repeating(chore: Callable[[], None], note: Note) -> Iterator[None]:
+    ending = threading.Event()
 
+    def repeat() -> None:
+        while not ending.wait(CHECK_SECONDS):
+            try:
+                chore()
+            except (ConvoyError, OSError) as error:
+                note(str(error))
+                ending.wait(10)
 
-def _stop_ray_jobs(note: Callable[[str], None]) -> None:
-    """They would die with the embedded cluster. Runs from the command line keep it up for themselves."""
-    runs = [row.id for row in run_table().all() if row.status in ACTIVE and is_ray_job(row)]
-    for run_id in runs:
-        note(f"Stopping {run_id}. It can be resumed.")
-        lifecycle.request_stop(run_id)
-    deadline = time.monotonic() + STOP_SECONDS
-    for run_id in runs:
-        while registry.current(run_id).status in ACTIVE and time.monotonic() < deadline:
-            time.sleep(lifecycle.POLL_SECONDS)
-        lifecycle.request_stop(run_id, force=True)
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        ending.set()
+        thread.join()

@@ -14,10 +14,11 @@ from urllib.parse import quote
 from filelock import FileLock
 
 from convoy_platform import environment
+from convoy_platform.runs.code import read_versions
 from convoy_platform.runs.records import RunRecord, read_run_record, read_spec, recorded_attempts
 from convoy_platform.specs import differences, flatten
+from convoy_platform.tracking.lasting import Cursor, is_superseded, lasting_metrics
 from convoy_workers.errors import ConvoyError
-from convoy_workers.journal import read_segments
 from convoy_workers.run_folder import AttemptFolder, Outcome, RunFolder, read_record
 
 SYNC_SECONDS = 10
@@ -39,6 +40,8 @@ def sync(run: RunFolder) -> None:
         # Read before the journal, so that a run never shows as ended without its last points.
         outcome = read_record(attempts[-1].outcome, Outcome)
         tracked = _find(client, record.id) or _create(client, record)
+        if is_superseded(attempts, _cursor_of(tracked)):
+            tracked = _replace(client, record, tracked)
         mlflow_id = tracked.info.run_id
         params = flatten(read_spec(attempts[0]).model_dump(mode="json"))
         tags = _tags(record, attempts, outcome)
@@ -48,7 +51,9 @@ def sync(run: RunFolder) -> None:
             params={key: value for key, value in params.items() if key not in tracked.data.params},
             tags={key: value for key, value in tags.items() if tracked.data.tags.get(key) != value},
         )
-        _send_journal(client, mlflow_id, attempts, json.loads(tracked.data.tags.get(CURSOR_TAG, "[0, 0]")))
+        for metrics, cursor in lasting_metrics(attempts, outcome, _cursor_of(tracked)):
+            _send(client, mlflow_id, metrics=metrics)
+            _send(client, mlflow_id, tags={CURSOR_TAG: json.dumps(cursor)})
         status = MLFLOW_STATUS.get(tags["convoy.status"], "FAILED")
         if outcome is not None:
             client.set_terminated(mlflow_id, status, tracked.info.end_time if tracked.info.status == status else None)
@@ -59,7 +64,7 @@ def sync(run: RunFolder) -> None:
 def sync_within(run: RunFolder, seconds: float) -> str | None:
     """What went wrong, if anything did. A server that hangs is left to its thread."""
     faults: list[str | None] = []
-    thread = threading.Thread(target=lambda: faults.append(_try_sync(run)), daemon=True)
+    thread = threading.Thread(target=lambda: faults.append(try_sync(run)), daemon=True)
     thread.start()
     thread.join(seconds)
     return faults[0] if faults else f"no answer in {seconds:g} s"
@@ -67,7 +72,7 @@ def sync_within(run: RunFolder, seconds: float) -> str | None:
 
 def sync_periodically(run: RunFolder) -> None:
     while True:
-        _try_sync(run)
+        try_sync(run)
         time.sleep(SYNC_SECONDS)
 
 
@@ -89,7 +94,7 @@ def page_of(run_id: str) -> str | None:
     return tracked and f"#/experiments/{tracked.info.experiment_id}/runs/{tracked.info.run_id}"
 
 
-def _try_sync(run: RunFolder) -> str | None:
+def try_sync(run: RunFolder) -> str | None:
     try:
         sync(run)
     except Exception as error:  # MLflow passes on the errors of every library below it
@@ -128,7 +133,24 @@ def experiment_id(client: Any, name: str) -> str:
 
 def _find(client: Any, run_id: str) -> Any:
     experiments = [experiment_id(client, name) for name in EXPERIMENTS.values()]
-    return next(iter(client.search_runs(experiments, f"tags.`{RUN_TAG}` = '{run_id}'", max_results=1)), None)
+    found = client.search_runs(experiments, f"tags.`{RUN_TAG}` = '{run_id}'")
+    # Two machines may each have made one, and then both keep the same.
+    kept, *twins = sorted(found, key=lambda tracked: tracked.info.run_id) or [None]
+    for twin in twins:
+        client.delete_run(twin.info.run_id)
+    return kept
+
+
+def _cursor_of(tracked: Any) -> Cursor:
+    return Cursor(*json.loads(tracked.data.tags.get(CURSOR_TAG, "[]")))
+
+
+def _replace(client: Any, record: RunRecord, tracked: Any) -> Any:
+    """MLflow cannot take points back. People's own tags and notes carry over."""
+    client.delete_run(tracked.info.run_id)
+    fresh = _create(client, record)
+    _send(client, fresh.info.run_id, tags={k: v for k, v in tracked.data.tags.items() if not k.startswith("convoy.")})
+    return fresh
 
 
 def _create(client: Any, record: RunRecord) -> Any:
@@ -148,23 +170,9 @@ def _tags(record: RunRecord, attempts: list[AttemptFolder], outcome: Outcome | N
         "folder": last.run.location,
         "changed_settings": json.dumps({key: new for key, (_, new) in changed.items()}),
         "data": record.data.model_dump() if record.data else {},
-        "version": json.loads(last.versions.read()) if last.versions.exists() else {},
+        "version": read_versions(last),
     }
     return {key: str(value)[:5000] for key, value in flatten(facts, "convoy.").items()}
-
-
-def _send_journal(client: Any, mlflow_id: str, attempts: list[AttemptFolder], cursor: list[int]) -> None:
-    for attempt in attempts:
-        if attempt.number >= cursor[0]:
-            first = cursor[1] if attempt.number == cursor[0] else 0
-            for following, segment in enumerate(read_segments(attempt, first), first + 1):
-                metrics = [
-                    (name, value, int(point.time * 1000), point.step)
-                    for point in segment.points
-                    for name, value in point.metrics.items()
-                ]
-                _send(client, mlflow_id, metrics=metrics)
-                _send(client, mlflow_id, tags={CURSOR_TAG: json.dumps([attempt.number, following])})
 
 
 def _send(

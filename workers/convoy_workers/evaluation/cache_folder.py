@@ -42,3 +42,7 @@ class CacheFolder:
             if total > most_bytes or not use.size:
                 with suppress(OSError):  # an evaluation may be writing to it
                     (self.location / entry).delete()
+
+
+def posterior_cache_beside(runs: Location) -> CacheFolder:
+    return CacheFolder(runs.parent / "posteriors")

@@ -62,7 +62,7 @@ def evaluate(config: EvalConfig, attempt: AttemptFolder, world: World, cache_fol
 
     if world.is_leader:
         attempt.report.write(make_report(verdicts, card, dataset.sample_names(config.split)).model_dump_json())
-        journal = JournalWriter(attempt, 0)
+        journal = JournalWriter(attempt, -1)  # supersedes the point of an attempt that was lost at its very end
         ends = {
             f"{name}_{end}": value
             for name, both in tally.intervals().items()

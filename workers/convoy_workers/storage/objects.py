@@ -80,7 +80,7 @@ class ObjectPath(Location):
 
     def read(self, offset: int = 0, size: int | None = None) -> bytes:
         with self._store(), self.open() as file:
-            return _read_at(file, offset, file.size() if size is None else size)
+            return _read_at(file, offset, size)
 
     def read_range(self, offset: int, size: int) -> bytes:
         """Opening costs a request for the file's size, so it stays open until a read goes wrong."""
@@ -139,8 +139,8 @@ class ObjectPath(Location):
                 store.delete_dir(self._key)
 
 
-def _read_at(file: Any, offset: int, size: int) -> bytes:
-    size = min(size, file.size() - offset)
+def _read_at(file: Any, offset: int, size: int | None) -> bytes:
+    size = file.size() - offset if size is None else min(size, file.size() - offset)
     return file.read_at(size, offset) if size > 0 else b""
 
 

@@ -1,5 +1,6 @@
 """Finding, checking and pruning a run's checkpoints. A checkpoint exists once its `checkpoint.json` does."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,8 +8,8 @@ from pydantic import BaseModel, ValidationError
 
 from convoy_workers.data.manifest import StoredFile
 from convoy_workers.evaluation.results import Tally
+from convoy_workers.journal import last_valid_steps
 from convoy_workers.run_folder import RunFolder, read_record
-from convoy_workers.settings import refuse_newer_format
 from convoy_workers.storage import Location
 from convoy_workers.training.state import TrainState
 
@@ -46,9 +47,8 @@ class Checkpoint:
     def is_whole(self) -> bool:
         return all((self.folder / file.path).size() == file.size for file in self.record.files)
 
-    def is_intact(self) -> bool:
-        """Reads every byte."""
-        return self.is_whole() and all((self.folder / file.path).sha256() == file.sha256 for file in self.record.files)
+    def has_intact_weights(self) -> bool:
+        return self.weights.sha256() == next(file.sha256 for file in self.record.files if file.path == WEIGHTS_FILE)
 
 
 def checkpoint_folder(run: RunFolder, attempt: int, step: int) -> Location:
@@ -56,20 +56,20 @@ def checkpoint_folder(run: RunFolder, attempt: int, step: int) -> Location:
 
 
 def scan_checkpoints(run: RunFolder) -> tuple[list[Checkpoint], list[Location]]:
-    """The whole checkpoints, oldest first, and the folders of those that are unfinished or cut short."""
+    """The whole checkpoints, oldest first, and the folders of those that are unfinished, cut short or superseded."""
+    attempts = run.attempts()
+    found = [(attempt, name) for attempt in attempts for name in attempt.checkpoints.names() if name.isdecimal()]
+    limits = last_valid_steps(attempts[attempts.index(found[0][0]) :]) if found else {}
     whole, broken = [], []
-    for attempt in run.attempts():
-        for name in filter(str.isdecimal, attempt.checkpoints.names()):
-            folder = attempt.checkpoints / name
-            try:
+    for attempt, name in found:
+        folder, record = attempt.checkpoints / name, None
+        if int(name) <= limits[attempt.number]:
+            with suppress(ValidationError):
                 record = read_record(folder / RECORD_FILE, CheckpointRecord)
-            except ValidationError as error:
-                refuse_newer_format(error, folder)
-                record = None
-            if record is not None and (checkpoint := Checkpoint(attempt.number, folder, record)).is_whole():
-                whole.append(checkpoint)
-            else:
-                broken.append(folder)
+        if record is not None and (checkpoint := Checkpoint(attempt.number, folder, record)).is_whole():
+            whole.append(checkpoint)
+        else:
+            broken.append(folder)
     return whole, broken
 
 

@@ -1,12 +1,17 @@
-"""Signs that a run has stopped learning."""
+"""Signs that a run has stopped learning, or is wasting its devices."""
 
 import math
 
+import numpy as np
+
 from convoy_workers.evaluation.results import Tally
+from convoy_workers.training.pace import Waits
 from convoy_workers.training.state import TrainState
 
 SKIPPED_STEPS_THAT_END_A_RUN = 10
 STEPS_AT_CHANCE_BEFORE_WARNING = 500
+HUNGER_SECONDS = 120
+HUNGRY_SHARE = 0.3
 
 
 class Diverged(Exception):
@@ -27,7 +32,32 @@ def watch_for_chance(state: TrainState, recent: Tally, steps: int, classes: int)
     if not before < STEPS_AT_CHANCE_BEFORE_WARNING <= state.steps_at_chance:
         return None
     return (
-        f"Warning: the loss has been no better than chance ({math.log(classes):.2f}) for "
+        f"The loss has been no better than chance ({math.log(classes):.2f}) for "
         f"{state.steps_at_chance} steps. Likely causes: init.scheme=normal, a deep net without "
         "init.warm_start, too high an optim.lr, or wrong labels."
     )
+
+
+class Hunger:
+    """Warns once an attempt, when any rank has long been starved of data. One starved rank holds up all."""
+
+    def __init__(self) -> None:
+        self._totals: np.ndarray | float = 0.0
+        self._has_warned = False
+
+    def watch(self, waits_by_rank: list[Waits]) -> str | None:
+        self._totals = totals = self._totals + np.array(waits_by_rank)
+        rank = int(totals[:, 1].argmax())
+        worst = Waits(*totals[rank])
+        if worst.elapsed < HUNGER_SECONDS:
+            return None
+        self._totals = 0.0
+        if self._has_warned or worst.for_batches < HUNGRY_SHARE * worst.elapsed:
+            return None
+        self._has_warned = True
+        cause = (
+            "The storage is too slow: keep the shards nearer, raise CONVOY_SHARD_CACHE_GB, or pack with --short-side."
+            if worst.for_storage > worst.for_batches / 2
+            else "Decoding is too slow: give each worker more cores, or pack with --short-side."
+        )
+        return f"Worker {rank} waited for data {worst.for_batches / worst.elapsed:.0%} of the time. {cause}"

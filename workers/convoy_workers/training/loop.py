@@ -15,16 +15,19 @@ from convoy_workers.evaluation.results import Tally
 from convoy_workers.evaluation.scoring import score_split
 from convoy_workers.models.weights import read_card
 from convoy_workers.progress import Monitor
-from convoy_workers.run_folder import AttemptFolder, Outcome
+from convoy_workers.run_folder import AttemptFolder, Outcome, StopRequest
 from convoy_workers.training import health, schedule
 from convoy_workers.training.averaging import WeightAverage
-from convoy_workers.training.checkpoints import MOMENTUM_FILE, UNAVERAGED_FILE, CheckpointRecord
+from convoy_workers.training.checkpoints import MOMENTUM_FILE, UNAVERAGED_FILE, WEIGHTS_FILE, CheckpointRecord
 from convoy_workers.training.config import TrainConfig
 from convoy_workers.training.pace import Pace
 from convoy_workers.training.recorder import Recorder
 from convoy_workers.training.start import find_start, model_card
 from convoy_workers.training.step import Stepper
+from convoy_workers.training.stuck import StuckWatch
 from convoy_workers.world import World
+
+PREEMPTED = StopRequest(why="A worker or its node is being shut down", resume="at once")
 
 
 def train(config: TrainConfig, attempt: AttemptFolder, world: World) -> Outcome:
@@ -65,13 +68,15 @@ class Trainer:
 
         self.recorder = Recorder(attempt, self.card, config.checkpoint.keep, self.state.step, world.is_leader)
         self.monitor = Monitor(attempt)
+        self.stuck_watch = StuckWatch(attempt, world.rank, lambda: (self.state.step, self.monitor.reports))
         self.pace = Pace()
+        self.hunger = health.Hunger()
         self.lr = config.optim.lr
         self.latest: dict[str, float] = {}
         self.saved_at = time.monotonic()
 
     def run(self) -> Outcome:
-        with self.recorder, self.monitor if self.world.is_leader else nullcontext():
+        with self.stuck_watch, self.recorder, self.monitor if self.world.is_leader else nullcontext():
             try:
                 return self._take_steps()
             except health.Diverged as error:
@@ -88,14 +93,16 @@ class Trainer:
                     self.average.add(state.step)
                 state.step += 1
                 self.pace.count(config.optim.batch_size)
-                self.monitor.report("training", state.step, self.last_step, **self._figures())
+                self._report_progress()
 
-                overdue = time.monotonic() - self.saved_at > 60 * config.checkpoint.every_minutes
-                stop, overdue_on_leader = self.world.as_leader_says(self.monitor.stop_requested, overdue)
+                stop, overdue = self.world.on_any_rank(
+                    self.monitor.stop_request or self.world.is_leaving(),
+                    time.monotonic() - self.saved_at > 60 * config.checkpoint.every_minutes,
+                )
                 epoch_ends = state.step % self.epoch_steps == 0 or state.step == self.last_step
                 log_due = epoch_ends or state.step % config.log_every_steps == 0
                 every = config.checkpoint.every_steps
-                save_due = overdue_on_leader or (every is not None and state.step % every == 0)
+                save_due = overdue or (every is not None and state.step % every == 0)
 
                 if log_due or save_due or stop:
                     self._collect_totals()
@@ -106,7 +113,7 @@ class Trainer:
                 if stop or state.step == self.last_step or ((epoch_ends or save_due) and not state.skipped_in_a_row):
                     self._save(validation)
                 if stop and state.step < self.last_step:
-                    return Outcome(status="stopped", reason=f"On request, at step {state.step}.")
+                    return (self.monitor.stop_request or PREEMPTED).outcome(f", at step {state.step}")
         return Outcome(status="finished")
 
     def _collect_totals(self) -> None:
@@ -129,7 +136,10 @@ class Trainer:
             self.recorder.add_metrics(self.state.step, figures)
             steps = math.ceil(recent.images / self.config.optim.batch_size)
             if warning := health.watch_for_chance(self.state, recent, steps, len(self.card.classes)):
-                self.recorder.log(warning)
+                self.recorder.alert(warning)
+        waits = self.world.gather(self.pace.waits(self.loader.read_wait_seconds))
+        if warning := self.hunger.watch(waits):
+            self.recorder.alert(warning)
         self.pace.start_window()
 
     def _end_epoch(self) -> Tally | None:
@@ -158,7 +168,8 @@ class Trainer:
             return None
         self.stepper.share_statistics()
         member = Member(self._result(), self.card, self.config.validation_protocol)
-        tally = score_split([member], self.val_split, self.world, self.config.compute.precision).tally()
+        precision = self.config.compute.precision
+        tally = score_split([member], self.val_split, self.world, precision, None, self._report_progress).tally()
         if not math.isfinite(tally.loss):
             raise health.Diverged(f"The validation loss was not finite at step {self.state.step}")
         self.latest |= tally.as_metrics("")
@@ -169,10 +180,10 @@ class Trainer:
     def _save(self, validation: Tally | None) -> None:
         state = self.state.model_copy(deep=True)
         record = CheckpointRecord(state=state, epoch=state.step / self.epoch_steps, lr=self.lr, validation=validation)
-        to_resume = {MOMENTUM_FILE: self.stepper.momentum}
+        files = {WEIGHTS_FILE: self._result().state_dict(), MOMENTUM_FILE: self.stepper.momentum}
         if self.average:
-            to_resume[UNAVERAGED_FILE] = self.stepper.net.state_dict()
-        self.recorder.save(record, self._result().state_dict(), to_resume)
+            files[UNAVERAGED_FILE] = self.stepper.net.state_dict()
+        self.recorder.save(record, files)
         self.saved_at = time.monotonic()
 
     def _result(self) -> nn.Module:
@@ -181,8 +192,10 @@ class Trainer:
     def _pace_figures(self) -> dict[str, float]:
         return {"epoch": self.state.step / self.epoch_steps, "lr": self.lr, **self.pace.figures()}
 
-    def _figures(self) -> dict[str, float]:
-        return self.latest | self._pace_figures()
+    def _report_progress(self, images_validated: int | None = None) -> None:
+        if images_validated is None:
+            self.latest |= self._pace_figures()
+        self.monitor.report("training", self.state.step, self.last_step, **self.latest)
 
     def _describe(self) -> str:
         config, world = self.config, self.world

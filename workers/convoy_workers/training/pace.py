@@ -1,14 +1,24 @@
 import time
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
+
+
+class Waits(NamedTuple):
+    """Seconds of one rank's window."""
+
+    elapsed: float
+    for_batches: float
+    for_storage: float
+    """The part of `for_batches` in which the bytes had not yet arrived."""
 
 
 class Pace:
     """Throughput, and the share of time spent waiting for data, since the window began."""
 
     def __init__(self) -> None:
+        self._read_wait_before = 0.0
         self.start_window()
 
     def start_window(self) -> None:
@@ -23,6 +33,10 @@ class Pace:
             self._waited += time.perf_counter() - asked
             yield batch
             asked = time.perf_counter()
+
+    def waits(self, read_wait_in_all: float) -> Waits:
+        for_storage, self._read_wait_before = read_wait_in_all - self._read_wait_before, read_wait_in_all
+        return Waits(time.perf_counter() - self._began, self._waited, for_storage)
 
     def figures(self) -> dict[str, float]:
         elapsed = time.perf_counter() - self._began

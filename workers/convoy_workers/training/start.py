@@ -1,6 +1,8 @@
 """Where an attempt begins: at the run's last intact checkpoint, or else at its first weights."""
 
+import hashlib
 from dataclasses import dataclass
+from functools import partial
 
 import safetensors.torch
 from torch import Tensor, nn
@@ -13,6 +15,7 @@ from convoy_workers.models.net import weight_layers
 from convoy_workers.models.warm_start import copy_layers, layers_to_copy
 from convoy_workers.models.weights import load_net
 from convoy_workers.run_folder import AttemptFolder
+from convoy_workers.storage import Location, patiently
 from convoy_workers.training import checkpoints
 from convoy_workers.training.config import TrainConfig
 from convoy_workers.training.state import TrainState
@@ -41,34 +44,40 @@ def model_card(config: TrainConfig, manifest: Manifest, warm_start: ModelCard | 
 
 
 def find_start(config: TrainConfig, card: ModelCard, attempt: AttemptFolder, world: World) -> Start:
-    chosen = _choose_checkpoint(attempt) if world.is_leader else (0, 0)
-    number, step = world.as_leader_says(*chosen)
-    net = allocate(card.model, len(card.classes), config.seed)
-    if number == 0:
-        note = _give_first_weights(net, config, card, attempt)
+    def say(message: str) -> None:
         if world.is_leader:
-            attempt.log(note)
-        return Start(net, TrainState(), {}, {})
+            patiently(partial(attempt.log, message))
 
-    folder = checkpoints.checkpoint_folder(attempt.run, number, step)
-    record = checkpoints.CheckpointRecord.model_validate_json((folder / checkpoints.RECORD_FILE).read())
-    files = {file.path: safetensors.torch.load((folder / file.path).read()) for file in record.files}
-    result = files[checkpoints.WEIGHTS_FILE]
-    net.load_state_dict(files.get(checkpoints.UNAVERAGED_FILE, result))
-    return Start(net, record.state, files[checkpoints.MOMENTUM_FILE], result)
-
-
-def _choose_checkpoint(attempt: AttemptFolder) -> tuple[int, int]:
-    whole, broken = checkpoints.scan_checkpoints(attempt.run)
+    net = allocate(card.model, len(card.classes), config.seed)
+    whole, broken = patiently(lambda: checkpoints.scan_checkpoints(attempt.run)) if world.is_leader else ([], [])
     for folder in broken:
-        attempt.log(f"Passing over the checkpoint in {folder}: it is incomplete.")
-    for checkpoint in reversed(whole):
-        if checkpoint.is_intact():
-            attempt.log(f"Resuming from the checkpoint at step {checkpoint.step}.")
-            return checkpoint.attempt, checkpoint.step
-        attempt.log(f"Passing over the checkpoint in {checkpoint.folder}: its checksum is wrong.")
-        (checkpoint.folder / checkpoints.RECORD_FILE).delete()  # so that it is never served as the run's best
-    return 0, 0
+        say(f"Passing over the checkpoint in {folder}: it is incomplete or superseded.")
+    choices = [(checkpoint.attempt, checkpoint.step) for checkpoint in whole]
+    while any(chosen := world.as_leader_says(*(choices.pop() if choices else (0, 0)))):
+        folder = checkpoints.checkpoint_folder(attempt.run, *chosen)
+        state, files = patiently(partial(_read_checked, folder))
+        if not any(world.on_any_rank(not files)):
+            say(f"Resuming from the checkpoint at step {state.step}.")
+            result = files[checkpoints.WEIGHTS_FILE]
+            net.load_state_dict(files.get(checkpoints.UNAVERAGED_FILE, result))
+            return Start(net, state, files[checkpoints.MOMENTUM_FILE], result)
+        say(f"Passing over the checkpoint in {folder}: its checksum is wrong.")
+
+    if whole or any((folder / checkpoints.RECORD_FILE).exists() for folder in broken):
+        attempt.alert("No checkpoint is intact, so training starts again from its first step. Check the storage.")
+    say(_give_first_weights(net, config, card, attempt))
+    return Start(net, TrainState(), {}, {})
+
+
+def _read_checked(folder: Location) -> tuple[TrainState, dict[str, dict[str, Tensor]]]:
+    """Gives no files if a checksum is wrong. Each rank checks the very bytes that it loads."""
+    record = checkpoints.CheckpointRecord.model_validate_json((folder / checkpoints.RECORD_FILE).read())
+    files = {}
+    for file in record.files:
+        if hashlib.sha256(content := (folder / file.path).read()).hexdigest() != file.sha256:
+            return record.state, {}
+        files[file.path] = safetensors.torch.load(content)
+    return record.state, files
 
 
 def _give_first_weights(net: nn.Module, config: TrainConfig, card: ModelCard, attempt: AttemptFolder) -> str:

@@ -45,5 +45,5 @@ class Command(BaseCommand):
         background.start()
         if ready_file:
             link = accounts.login_link(accounts.owner(), address)
-            locate(ready_file).write(json.dumps({"url": link, "address": address}))
+            locate(ready_file).write(json.dumps({"url": link, "address": address, "port": server.effective_port}))
         server.run()

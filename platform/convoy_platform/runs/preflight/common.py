@@ -22,7 +22,7 @@ def check_cluster(spec: ClusterJob) -> None:
     check_launch()
     # Only the driver can see another cluster. It makes the same check there before it joins the queue.
     if environment.cluster_name() == environment.EMBEDDED:
-        place(spec, local_capacity())
+        place(spec, local_capacity(), spec.fewest_workers)
 
 
 def data_notices(dataset: Dataset, largest_scale: int) -> list[str]:

@@ -1,15 +1,20 @@
+import json
+from collections.abc import Iterable
+
+from convoy_platform.runs.code import attempt_with_code
 from convoy_platform.runs.preflight.common import Checked, check_cluster
 from convoy_platform.runs.preflight.evaluation import check_evaluation
 from convoy_platform.runs.preflight.training import check_more_training, check_training
+from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row
-from convoy_platform.specs import JobSpec, PackSpec, TrainSpec, differences
+from convoy_platform.specs import ClusterJob, JobSpec, PackSpec, TrainSpec, differences, flatten
 from convoy_workers.errors import ConvoyError
 from convoy_workers.storage import locate
 
 # These decide which batches a run sees or what its weights mean, so a resume cannot change them.
 FIXED_FOR_A_RUN = ("kind", "recipe", "preset", "seed", "model.", "init.", "pixels.", "augment.", "optim.batch_size")
-FREE_IN_ANY_JOB = ("workers", "resources.", "threads")
+FREE_IN_ANY_JOB = ("workers", "min_workers", "resources.", "recovery.", "threads")
 
 
 def check_job(spec: JobSpec) -> Checked:
@@ -18,7 +23,7 @@ def check_job(spec: JobSpec) -> Checked:
     return check_training(spec) if isinstance(spec, TrainSpec) else check_evaluation(spec)
 
 
-def check_resume(row: Row, before: JobSpec, spec: JobSpec) -> list[str]:
+def check_resume(row: Row, before: JobSpec, spec: JobSpec, current_code: bool) -> list[str]:
     """Returns what the run's log should say of the changes."""
     changed = differences(before, spec)
     if isinstance(spec, TrainSpec):
@@ -29,6 +34,10 @@ def check_resume(row: Row, before: JobSpec, spec: JobSpec) -> list[str]:
         mend = f" --set init.warm_start={row.id} starts it from these weights." if isinstance(spec, TrainSpec) else ""
         raise ConvoyError(f"A resume cannot change {', '.join(refused)}. Submit a new run.{mend}")
     notices = [f"Changed {key} from {old} to {new}." for key, (old, new) in changed.items()]
+    if current_code:
+        notices.append("Changed to the code that is installed now.")
+    elif isinstance(spec, ClusterJob):
+        _check_code_knows(row, changed)
     if isinstance(spec, TrainSpec):
         return notices + check_more_training(row, spec, bool(changed))
     if row.status == Status.FINISHED:
@@ -38,6 +47,14 @@ def check_resume(row: Row, before: JobSpec, spec: JobSpec) -> list[str]:
     else:
         check_cluster(spec)
     return notices
+
+
+def _check_code_knows(row: Row, keys: Iterable[str]) -> None:
+    """The run's code would pass over a setting that a later release has added."""
+    with_code = attempt_with_code(run_folder(row.id).attempt(row.attempt))
+    known = flatten(json.loads(with_code.record.read())["spec"])
+    if unknown := [key for key in keys if key not in known and not key.startswith(FREE_IN_ANY_JOB)]:
+        raise ConvoyError(f"The code that {row.id} started with has no {', '.join(unknown)}. Add --current-code.")
 
 
 def _check_packing(spec: PackSpec) -> Checked:

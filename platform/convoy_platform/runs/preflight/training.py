@@ -3,7 +3,7 @@ import numpy as np
 from convoy_platform.recipes.library import shipped_recipe
 from convoy_platform.runs.model_references import resolve_model
 from convoy_platform.runs.preflight.common import Checked, check_cluster, data_notices
-from convoy_platform.runs.records import DataFacts, check_data_unchanged, run_folder
+from convoy_platform.runs.records import DataFacts, run_folder
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row
 from convoy_platform.specs import TrainSpec
@@ -13,6 +13,7 @@ from convoy_workers.data.packing.naming import some_of
 from convoy_workers.errors import ConvoyError, blaming
 from convoy_workers.training.checkpoints import list_checkpoints
 from convoy_workers.training.schedule import learning_rate, total_steps
+from convoy_workers.versions import check_data_unchanged
 
 
 def check_training(spec: TrainSpec) -> Checked:

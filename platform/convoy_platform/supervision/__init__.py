@@ -1,0 +1,1 @@
+"""Seeing every run through to its end."""

@@ -1,0 +1,51 @@
+"""One rank's part in an attempt.
+
+A run keeps a copy of this package, which the platform of any later release enters through `run_rank`. That function's
+signature, and the files that it reads, are therefore a stored format.
+"""
+
+import json
+import socket
+from collections.abc import Callable
+
+import torch
+
+from convoy_workers.data.manifest import open_dataset
+from convoy_workers.errors import ConvoyError
+from convoy_workers.evaluation.cache_folder import posterior_cache_beside
+from convoy_workers.evaluation.config import EvalConfig
+from convoy_workers.evaluation.job import evaluate
+from convoy_workers.outcomes import outcome_of_error
+from convoy_workers.run_folder import AttemptFolder, Outcome, RunFolder
+from convoy_workers.storage import locate, patiently
+from convoy_workers.training.config import TrainConfig
+from convoy_workers.training.loop import train
+from convoy_workers.versions import check_data_unchanged, installed_versions
+from convoy_workers.world import World, enter_world
+
+
+def run_rank(folder: str, number: int, device: str, cores: int, is_leaving: Callable[[], bool]) -> tuple[str, bool]:
+    """Gives the outcome as JSON, and whether all the ranks came to an end together."""
+    attempt = RunFolder(locate(folder)).attempt(number)
+    try:
+        return _compute(attempt, enter_world(torch.device(device), cores, is_leaving)).model_dump_json(), True
+    except Exception as error:
+        return outcome_of_error(error, attempt).model_dump_json(), False
+
+
+def _compute(attempt: AttemptFolder, world: World) -> Outcome:
+    if not patiently(attempt.record.exists):
+        raise ConvoyError(
+            f"Worker {world.rank} cannot see {attempt.location}. Set CONVOY_STORAGE to storage that all nodes share."
+        )
+    spec = json.loads(patiently(attempt.record.read))["spec"]
+    check_data_unchanged(attempt.run, open_dataset(spec["data"]))  # it may have been packed anew while the run waited
+    hosts = world.gather(socket.gethostname())
+    if world.is_leader:
+        machines = {"device": world.device_name, "device_type": world.device.type, "hosts": hosts}
+        patiently(lambda: attempt.versions.write(json.dumps(installed_versions() | machines, indent=1)))
+    # The other keys are the platform's, or a later release's.
+    if spec["kind"] == "train":
+        return train(TrainConfig.model_validate(spec, extra="ignore"), attempt, world)
+    cache = posterior_cache_beside(attempt.run.location.parent)
+    return evaluate(EvalConfig.model_validate(spec, extra="ignore"), attempt, world, cache)
