@@ -112,13 +112,17 @@ def _client_environment() -> dict[str, str]:
     return PRIVATE_RAY | {"RAY_AUTH_TOKEN_PATH": str(_folder() / "token")}
 
 
-def _start_keeper(cpus: int, gpus: int) -> subprocess.Popen[bytes]:
-    folder = _folder()
+def make_private_home(folder: Path) -> None:
+    """For Ray's services."""
     if not (folder / "token").exists():
         (folder / "token").touch(mode=0o600)
         (folder / "token").write_text(secrets.token_hex(32))
     # Ray asks the cloud providers' metadata addresses where it is, unless this file is in its home.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
+
+
+def _start_keeper(cpus: int, gpus: int) -> subprocess.Popen[bytes]:
+    make_private_home(folder := _folder())
     of_another_cluster = ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "RAY_AUTH_TOKEN", environment.RAY_JOB_VARIABLE)
     inherited = {key: value for key, value in os.environ.items() if key not in of_another_cluster}
     own = {

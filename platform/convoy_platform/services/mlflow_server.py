@@ -17,6 +17,11 @@ from convoy_workers.errors import ConvoyError
 
 SOCKET_VARIABLE = "CONVOY_MLFLOW_SOCKET"
 PREFIX = "/mlflow"
+QUIET_MLFLOW = {
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+}
 
 
 def outside_address() -> str | None:
@@ -38,13 +43,8 @@ def mlflow_service() -> Iterator[tuple[Service | None, dict[str, str]]]:
             *("--uvicorn-opts", f"--uds {shlex.quote(f'{folder}/mlflow')} --no-access-log"),
             *("--no-serve-artifacts", "--default-artifact-root", str(environment.home() / "mlflow-artifacts")),
         ]
-        settings = {
-            "MLFLOW_BACKEND_STORE_URI": tracking_uri(),  # not an argument, where all users could read its password
-            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-            "MLFLOW_DISABLE_TELEMETRY": "true",
-            "MLFLOW_MODEL_CATALOG_URI": "",
-        }
-        with Service("MLflow", command, os.environ | settings) as service:
+        store = {"MLFLOW_BACKEND_STORE_URI": tracking_uri()}  # not an argument, where all could read its password
+        with Service("MLflow", command, os.environ | QUIET_MLFLOW | store) as service:
             yield service, {SOCKET_VARIABLE: f"{folder}/mlflow"}
 
 

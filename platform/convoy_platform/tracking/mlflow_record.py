@@ -94,6 +94,13 @@ def page_of(run_id: str) -> str | None:
     return tracked and f"#/experiments/{tracked.info.experiment_id}/runs/{tracked.info.run_id}"
 
 
+def metric_history(run_id: str, metric: str) -> list[tuple[int, float]]:
+    """Every step and value that MLflow holds."""
+    client = connect(tracking_uri())
+    tracked = _find(client, run_id)
+    return [(p.step, p.value) for p in client.get_metric_history(tracked.info.run_id, metric)] if tracked else []
+
+
 def try_sync(run: RunFolder) -> str | None:
     try:
         sync(run)
