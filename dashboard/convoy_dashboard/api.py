@@ -26,7 +26,7 @@ from convoy_platform.papers.published import published_rows
 from convoy_platform.recipes.library import build_spec, recipe_names, shipped_recipe
 from convoy_platform.runs.curves import MOST_POINTS, Axis, curve_along, history_of, thin
 from convoy_platform.runs.summary import LogReader
-from convoy_platform.specs import EvalSpec, JobSpec, PackSpec
+from convoy_platform.specs import DoctorSpec, EvalSpec, JobSpec, PackSpec, TrainSpec
 from convoy_workers.errors import ConvoyError
 from convoy_workers.settings import Settings
 
@@ -60,6 +60,11 @@ class Training(Settings):
     workers: int = 1
     settings: Json = {}  # noqa: RUF012
     """As `--set` takes them, such as {"optim.lr": 0.02}."""
+
+    def spec(self) -> TrainSpec:
+        check_recipe(self.recipe)
+        given = self.model_dump(include={"data", "preset", "workers"}, exclude_unset=True)
+        return build_spec(self.recipe, [self.settings | given])
 
 
 class Changes(Settings):
@@ -97,9 +102,12 @@ def _submit(request: HttpRequest, spec: JobSpec) -> Json:
 
 @api.post("/train", tags=["jobs"])
 def train(request: HttpRequest, body: Training) -> Json:
-    check_recipe(body.recipe)
-    given = body.model_dump(include={"data", "preset", "workers"}, exclude_unset=True)
-    return _submit(request, build_spec(body.recipe, [body.settings | given]))
+    return _submit(request, body.spec())
+
+
+@api.post("/doctor", tags=["jobs"])
+def doctor(request: HttpRequest, body: Training) -> Json:
+    return _submit(request, DoctorSpec.of(body.spec()))
 
 
 @api.post("/eval", tags=["jobs"])

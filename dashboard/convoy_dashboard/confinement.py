@@ -6,7 +6,7 @@ from convoy_dashboard.models import DataSet
 from convoy_platform import environment
 from convoy_platform.recipes.library import recipe_names
 from convoy_platform.runs.records import RUN_ID
-from convoy_platform.specs import EvalSpec, JobSpec, TrainSpec
+from convoy_platform.specs import EvalSpec, JobSpec, TrainingJob
 from convoy_workers.errors import ConvoyError
 from convoy_workers.storage import WebPath, locate
 
@@ -16,7 +16,7 @@ PUBLISHED = ("hf:", "torchvision:")
 def confine(spec: JobSpec) -> JobSpec:
     """The spec with each of its paths made absolute, or a refusal that starts with the path's key."""
     changes: dict[str, Any]
-    if isinstance(spec, TrainSpec):
+    if isinstance(spec, TrainingJob):
         check_recipe(spec.recipe)
         warm_start = spec.init.warm_start and confine_model(spec.init.warm_start, "init.warm_start")
         changes = {"data": confine_data(spec.data), "init": spec.init.model_copy(update={"warm_start": warm_start})}

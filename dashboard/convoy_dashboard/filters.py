@@ -16,7 +16,7 @@ register = template.Library()
 register.filter("data_name", name_of)
 register.filter("data_id", id_of)
 
-KINDS = {"train": "Training", "eval": "Evaluation", "pack": "Packing"}
+KINDS = {"train": "Training", "eval": "Evaluation", "pack": "Packing", "doctor": "Check"}
 LABELS = {
     "data": "Data set",
     "dest": "Destination",

@@ -11,14 +11,14 @@ from convoy_platform.runs import lifecycle, registry
 from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.summary import LogReader, read_report, summarize
-from convoy_platform.specs import EvalSpec, JobSpec, PackSpec, parse
+from convoy_platform.specs import DoctorSpec, EvalSpec, JobSpec, PackSpec, parse
 from convoy_workers.errors import ConvoyError
 from convoy_workers.history import read_curves
 
 if TYPE_CHECKING:
     from convoy_platform.weights.prediction import Classifier
 
-__all__ = ["ConvoyError", "Run", "compare", "evaluate", "export", "load", "pack", "runs", "submit", "train"]
+__all__ = ["ConvoyError", "Run", "compare", "doctor", "evaluate", "export", "load", "pack", "runs", "submit", "train"]
 
 PathLike = str | os.PathLike[str]
 
@@ -100,6 +100,19 @@ def train(
     return submit(build_spec(os.fspath(recipe_or_file), [layer]), detach)
 
 
+def doctor(
+    recipe_or_file: PathLike,
+    data: PathLike | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    detach: bool = False,
+) -> Run:
+    """The run's `show` has the `checks`. If one fails, this raises an error that names it and the run."""
+    layer = _layer(settings, data=data, preset=preset, workers=workers)
+    return submit(DoctorSpec.of(build_spec(os.fspath(recipe_or_file), [layer])), detach)
+
+
 def evaluate(*models: Run | PathLike, data: PathLike, detach: bool = False, **options: Any) -> Run:
     return submit(parse(EvalSpec, _layer(options, models=[_plain(model) for model in models], data=data)), detach)
 
@@ -124,7 +137,7 @@ def export(
 
 
 def runs(kind: str | None = "train") -> list[Run]:
-    """Oldest first. `None` gives packs and evaluations too."""
+    """Oldest first. `None` gives every kind of job."""
     return [Run(row.id) for row in registry.all_current() if kind in (None, row.kind)]
 
 

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 from pydantic.fields import FieldInfo
@@ -50,13 +50,26 @@ class ClusterJob(Job):
         return min(self.workers, self.min_workers or self.workers)
 
 
-class TrainSpec(ClusterJob, TrainConfig):
-    kind: Literal["train"] = "train"
+class TrainingJob(ClusterJob, TrainConfig):
     name: str | None = Field(None, min_length=1, max_length=200, pattern=r"^\P{Cc}*$")
     """For display. Runs may share one."""
     recipe: str | None = None
     """The shipped recipe that this spec began as."""
     preset: Literal["small"] | None = None
+
+
+class TrainSpec(TrainingJob):
+    kind: Literal["train"] = "train"
+
+
+class DoctorSpec(TrainingJob):
+    """Checks that training with these settings would go well."""
+
+    kind: Literal["doctor"] = "doctor"
+
+    @classmethod
+    def of(cls, training: TrainSpec) -> Self:
+        return cls.model_validate(training.model_dump(exclude={"kind"}))
 
 
 class EvalSpec(ClusterJob, EvalConfig):
@@ -67,7 +80,7 @@ class PackSpec(Job, PackConfig):
     kind: Literal["pack"] = "pack"
 
 
-JobSpec = Annotated[TrainSpec | EvalSpec | PackSpec, Field(discriminator="kind")]
+JobSpec = Annotated[TrainSpec | DoctorSpec | EvalSpec | PackSpec, Field(discriminator="kind")]
 
 
 def parse(kind: type[Parsed], values: Mapping[str, Any]) -> Parsed:

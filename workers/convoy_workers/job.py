@@ -10,14 +10,15 @@ from collections.abc import Callable
 
 import torch
 
-from convoy_workers.data.manifest import open_dataset
+from convoy_workers.data.manifest import MANIFEST_FILE, open_dataset
+from convoy_workers.doctor.examination import examine
 from convoy_workers.errors import ConvoyError
 from convoy_workers.evaluation.cache_folder import posterior_cache_beside
 from convoy_workers.evaluation.config import EvalConfig
 from convoy_workers.evaluation.job import evaluate
 from convoy_workers.outcomes import outcome_of_error
 from convoy_workers.run_folder import AttemptFolder, Outcome, RunFolder
-from convoy_workers.storage import locate, patiently
+from convoy_workers.storage import explained, locate, patiently
 from convoy_workers.training.config import TrainConfig
 from convoy_workers.training.loop import train
 from convoy_workers.versions import check_data_unchanged, installed_versions
@@ -34,11 +35,15 @@ def run_rank(folder: str, number: int, device: str, cores: int, is_leaving: Call
 
 
 def _compute(attempt: AttemptFolder, world: World) -> Outcome:
+    worker = f"Worker {world.rank} on {socket.gethostname()}"
     if not patiently(attempt.record.exists):
         raise ConvoyError(
-            f"Worker {world.rank} cannot see {attempt.location}. Set CONVOY_STORAGE to storage that all nodes share."
+            f"{worker} cannot see {attempt.location}. Set CONVOY_STORAGE to storage that all nodes share."
         )
     spec = json.loads(patiently(attempt.record.read))["spec"]
+    with explained(f"{worker} cannot read {spec['data']}"):
+        if not patiently((locate(spec["data"]) / MANIFEST_FILE).exists):
+            raise ConvoyError(f"{worker} finds no data set at {spec['data']}. Every node needs it at that address.")
     check_data_unchanged(attempt.run, open_dataset(spec["data"]))  # it may have been packed anew while the run waited
     hosts = world.gather(socket.gethostname())
     if world.is_leader:
@@ -47,5 +52,7 @@ def _compute(attempt: AttemptFolder, world: World) -> Outcome:
     # The other keys are the platform's, or a later release's.
     if spec["kind"] == "train":
         return train(TrainConfig.model_validate(spec, extra="ignore"), attempt, world)
+    if spec["kind"] == "doctor":
+        return examine(TrainConfig.model_validate(spec, extra="ignore"), spec["workers"], attempt, world)
     cache = posterior_cache_beside(attempt.run.location.parent)
     return evaluate(EvalConfig.model_validate(spec, extra="ignore"), attempt, world, cache)

@@ -30,7 +30,7 @@ def describe_progress(progress: dict[str, Any]) -> str:
 def describe_run(run: dict[str, Any]) -> str:
     facts = [
         ("run", run["run"]),
-        ({"train": "name", "eval": "scored", "pack": "data"}[run["kind"]], run["name"]),
+        ({"train": "name", "eval": "scored", "pack": "data", "doctor": "checked"}[run["kind"]], run["name"]),
         ("status", run["status"]),
         ("reason", run["reason"]),
         *(("warning", warning) for warning in run["warnings"]),
@@ -53,7 +53,16 @@ def describe_run(run: dict[str, Any]) -> str:
     facts += [("skipped", f"{image['name']}: {image['reason']}") for image in skipped[:SKIPPED_IMAGES_SHOWN]]
     if len(skipped) > SKIPPED_IMAGES_SHOWN:
         facts.append(("skipped", f"{len(skipped) - SKIPPED_IMAGES_SHOWN:,} more, all named in manifest.json"))
-    return table(None, [fact for fact in facts if fact[1] is not None])
+    text = table(None, [fact for fact in facts if fact[1] is not None])
+    return f"{text}\n\n{_describe_checks(run['checks'])}" if run.get("checks") else text
+
+
+def _describe_checks(checks: list[dict[str, Any]]) -> str:
+    rows = []
+    for check in checks:
+        rows.append((check["name"], check["status"].replace("failed", "FAILED"), check["text"]))
+        rows += [("", "", check["mend"])] if check["mend"] else []
+    return table(None, rows)
 
 
 def _describe_error(run: dict[str, Any], top: str) -> str | None:

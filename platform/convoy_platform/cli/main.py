@@ -8,6 +8,7 @@ from convoy_platform.cli import (
     dashboard,
     data,
     demo,
+    doctor,
     models,
     operations,
     output,
@@ -25,8 +26,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for commands in (demo.app, dashboard.app, training.app, runs.app, results.app, weights.app, models.app, operations.app):
-    app.add_typer(commands)
+for commands in (demo, dashboard, training, doctor, runs, results, weights, models, operations):
+    app.add_typer(commands.app)
 app.add_typer(data.app, name="data")
 app.add_typer(cluster.app, name="cluster")
 

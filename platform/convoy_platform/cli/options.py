@@ -15,6 +15,9 @@ Protocol = Annotated[
 ]
 Scales = Annotated[str | None, typer.Option(metavar="Q,...", help="Short sides. Default: from the training scale.")]
 Precision = Annotated[str, typer.Option(help="auto, bf16 or fp32.")]
+Recipe = Annotated[str, typer.Argument(metavar="RECIPE_OR_FILE", help="See `convoy recipes`.")]
+Data = Annotated[str | None, typer.Option(metavar="DEST", help="A packed data set.")]
+Preset = Annotated[str | None, typer.Option(help="`small` shrinks the recipe for a laptop.")]
 Workers = Annotated[int | None, typer.Option(help="Processes to compute with, one to a GPU. Default: 1.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Return at once and leave the job running.")]
 Assignments = Annotated[

@@ -12,7 +12,7 @@ app = typer.Typer()
 
 @app.command()
 def runs(
-    everything: Annotated[bool, typer.Option("--all", help="Include packs and evaluations that have ended.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Include the other kinds of job that have ended.")] = False,
     as_json: Json = False,
 ) -> None:
     """List the training runs and any other active job, oldest first."""

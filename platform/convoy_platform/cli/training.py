@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from convoy_platform.cli.options import Assignments, Detach, RunId, Workers, given
+from convoy_platform.cli.options import Assignments, Data, Detach, Preset, Recipe, RunId, Workers, given
 from convoy_platform.cli.output import Json
 
 app = typer.Typer()
@@ -10,9 +10,9 @@ app = typer.Typer()
 
 @app.command()
 def train(
-    recipe: Annotated[str, typer.Argument(metavar="RECIPE_OR_FILE", help="See `convoy recipes`.")],
-    data: Annotated[str | None, typer.Option(metavar="DEST", help="A packed data set.")] = None,
-    preset: Annotated[str | None, typer.Option(help="`small` shrinks the recipe for a laptop.")] = None,
+    recipe: Recipe,
+    data: Data = None,
+    preset: Preset = None,
     assignments: Assignments = None,
     workers: Workers = None,
     detach: Detach = False,

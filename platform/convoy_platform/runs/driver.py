@@ -15,13 +15,14 @@ from sqlalchemy.exc import DBAPIError
 
 from convoy_platform import environment, processes
 from convoy_platform.runs import registry
+from convoy_platform.runs.doctor import check_services
 from convoy_platform.runs.packing import pack_data
 from convoy_platform.runs.queue import start_running
 from convoy_platform.runs.records import read_spec, run_folder
 from convoy_platform.runs.supervisors import ensure_supervisor
 from convoy_platform.runs.table import Row, run_table
 from convoy_platform.runs.watchdog import Watchdog
-from convoy_platform.specs import PackSpec
+from convoy_platform.specs import DoctorSpec, PackSpec
 from convoy_platform.tracking.mlflow_record import sync_periodically
 from convoy_workers.allocator import keep_freed_memory
 from convoy_workers.errors import ConvoyError, Outage
@@ -106,7 +107,7 @@ class Driver:
             self._watchdog.pass_on_alerts()
         registry.end_attempt(row, outcome)
         ended = run_table().get(row.id)
-        if row.kind == "eval" and ended and ended.status == "finished":
+        if row.kind in ("eval", "doctor") and ended and ended.status == "finished":
             attempt.run.inputs.delete()
         if ended and (ended.status == "lost" or ended.is_untracked or environment.webhook_url()):
             ensure_supervisor(ended.cluster)
@@ -121,6 +122,8 @@ def _perform(row: Row, attempt: AttemptFolder, end: Callable[[Outcome], None]) -
     if isinstance(spec, PackSpec):
         start_running(row, 0)
         return pack_data(spec, attempt)
+    if isinstance(spec, DoctorSpec):
+        check_services(row, attempt)
     from convoy_platform.cluster.execution import run_on_cluster
 
     return run_on_cluster(spec, row, attempt, end)

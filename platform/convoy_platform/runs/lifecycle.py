@@ -30,7 +30,7 @@ from convoy_platform.runs.records import (
 from convoy_platform.runs.states import ACTIVE, UNSETTLED, Status
 from convoy_platform.runs.supervisors import ensure_supervisor
 from convoy_platform.runs.table import Row, run_table
-from convoy_platform.specs import ClusterJob, EvalSpec, JobSpec, TrainSpec, parse
+from convoy_platform.specs import ClusterJob, EvalSpec, JobSpec, TrainingJob, TrainSpec, parse
 from convoy_platform.tracking import mlflow_record
 from convoy_workers.errors import ConvoyError, Outage
 from convoy_workers.run_folder import StopRequest
@@ -150,7 +150,7 @@ def delete(run_id: str) -> None:
 
 
 def _code_of(spec: JobSpec, record: RunRecord) -> bytes | None:
-    if isinstance(spec, TrainSpec):
+    if isinstance(spec, TrainingJob):
         return archive_code([spec.model.name, *(net.model.name for net in record.inputs)])
     return archive_code(net.model.name for net in record.inputs) if isinstance(spec, ClusterJob) else None
 

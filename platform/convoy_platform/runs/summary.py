@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
+from convoy_platform.runs.doctor import summarize_checks
 from convoy_platform.runs.records import read_spec, recorded_attempts, run_folder
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row
-from convoy_platform.specs import EvalSpec, JobSpec, TrainSpec
+from convoy_platform.specs import DoctorSpec, EvalSpec, JobSpec, TrainSpec
 from convoy_workers.errors import ConvoyError
 from convoy_workers.evaluation.protocols import summarize_protocols
 from convoy_workers.evaluation.report import Report
@@ -34,6 +35,7 @@ def summarize(row: Row) -> dict[str, Any]:
         "reason": row.reason and row.reason.replace("\n", " ") if row.status == Status.LOST else row.reason,
         "warnings": [line for name in attempt.alerts.names() for line in _read_message(attempt.alerts / name)],
         **(_training_figures(run, spec) if isinstance(spec, TrainSpec) else {}),
+        **(summarize_checks(row, attempt) | {"model": spec.model.name} if isinstance(spec, DoctorSpec) else {}),
         **(outcome.result if outcome else {}),
         "progress": progress.model_dump() if progress else None,
         "created": datetime.fromtimestamp(row.created, UTC).isoformat(timespec="seconds"),
@@ -44,6 +46,8 @@ def summarize(row: Row) -> dict[str, Any]:
 
 
 def _name(spec: JobSpec) -> str | None:
+    if isinstance(spec, DoctorSpec):
+        return f"{spec.name or spec.recipe or spec.model.name} on {spec.data}"
     if isinstance(spec, TrainSpec):
         return spec.name
     return f"{' + '.join(spec.models)} on {spec.data}" if isinstance(spec, EvalSpec) else spec.dest

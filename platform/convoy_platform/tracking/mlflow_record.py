@@ -25,7 +25,13 @@ SYNC_SECONDS = 10
 RUN_TAG = "convoy.run"
 CURSOR_TAG = "convoy.journal_position"
 MLFLOW_STATUS = {"running": "RUNNING", "finished": "FINISHED", "stopped": "KILLED"}
-EXPERIMENTS = {"train": "convoy", "eval": "convoy-evaluations", "pack": "convoy-data", "export": "convoy-models"}
+EXPERIMENTS = {
+    "train": "convoy",
+    "eval": "convoy-evaluations",
+    "pack": "convoy-data",
+    "doctor": "convoy-checks",
+    "export": "convoy-models",
+}
 
 _one_at_a_time = threading.Lock()
 

@@ -3,7 +3,7 @@
 import importlib.util
 import shutil
 import sysconfig
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -67,9 +67,13 @@ class Stepper:
             for tensor in (self._crops_of(batch), batch.labels, batch.flips, batch.color_shifts, batch.distortions)
         )
         for number, (crops, labels, flips, color_shifts, distortions) in enumerate(zip(*parts, strict=True), 1):
-            with self._parallel.no_sync() if self._parallel and number < passes else nullcontext():
+            with self.without_exchange() if number < passes else nullcontext():
                 self._add_gradients(self._normalize(distort(mirror(crops, flips), distortions), color_shifts), labels)
         self._update(lr)
+
+    def without_exchange(self) -> AbstractContextManager[None]:
+        """Gradients stay on their rank."""
+        return self._parallel.no_sync() if self._parallel else nullcontext()
 
     def share_statistics(self) -> None:
         """Give every rank the leader's batch-norm statistics, which are those that a checkpoint holds."""

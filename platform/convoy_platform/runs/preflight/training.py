@@ -6,7 +6,7 @@ from convoy_platform.runs.preflight.common import Checked, check_cluster, data_n
 from convoy_platform.runs.records import DataFacts, run_folder
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row
-from convoy_platform.specs import TrainSpec
+from convoy_platform.specs import DoctorSpec, TrainingJob, TrainSpec
 from convoy_workers.data.manifest import Dataset, open_dataset
 from convoy_workers.data.order import steps_per_epoch
 from convoy_workers.data.packing.naming import some_of
@@ -16,7 +16,7 @@ from convoy_workers.training.schedule import learning_rate, total_steps
 from convoy_workers.versions import check_data_unchanged
 
 
-def check_training(spec: TrainSpec) -> Checked:
+def check_training(spec: TrainSpec | DoctorSpec) -> Checked:
     # These import torch, which takes seconds, so only the jobs that need it do.
     from convoy_workers.models.catalog import check_scores, outline
     from convoy_workers.models.initialization import check_init
@@ -84,7 +84,7 @@ def check_more_training(row: Row, spec: TrainSpec, has_changes: bool) -> list[st
     return [f"The rate goes from {last.record.lr:.3g} to {rate:.3g}."] if has_changes and rate != last.record.lr else []
 
 
-def _check_training_can_run(spec: TrainSpec) -> Dataset:
+def _check_training_can_run(spec: TrainingJob) -> Dataset:
     """The checks that a resume repeats."""
     if spec.workers > spec.optim.batch_size:
         raise ConvoyError(
