@@ -109,6 +109,20 @@ def s3_server(folder):
         yield S3Server(ports["s3.port"], process)
 
 
+@pytest.fixture(scope="session")
+def gcs_address(tmp_path_factory):
+    """As `s3_address`, on an emulator of Google Cloud Storage."""
+    own_port = free_port()
+
+    def address(prefix, port=own_port):
+        return f"gs://bucket/{prefix}?endpoint_override=127.0.0.1:{port}&scheme=http&anonymous=true"
+
+    address.port = own_port
+    command = [sys.executable, "-m", "gcp_storage_emulator", "start", "--in-memory", "--default-bucket", "bucket"]
+    with serving([*command, "--host", "127.0.0.1", "--port", own_port], own_port, cwd=tmp_path_factory.mktemp("gcs")):
+        yield address
+
+
 @contextmanager
 def web_server(folder):
     """Serves the folder's files, and parts of them. Gives its port."""

@@ -40,8 +40,8 @@ def web_root(tmp_path_factory):
 def serve(request, tmp_path):
     @contextmanager
     def through_a_relay(kind, folder):
-        if kind == "s3":
-            server = request.getfixturevalue("s3_address")
+        if kind in ("s3", "gcs"):
+            server = request.getfixturevalue(f"{kind}_address")
             prefix = f"served/{tmp_path.name}"
             files, relay = locate(server(prefix)), Relay(server.port)
             address = server(prefix, relay.port)
@@ -56,7 +56,7 @@ def serve(request, tmp_path):
     return through_a_relay
 
 
-@pytest.fixture(params=["s3", "http"])
+@pytest.fixture(params=["s3", "gcs", "http"])
 def served(request, serve, tiny_data):
     with serve(request.param, tiny_data) as served:
         yield served

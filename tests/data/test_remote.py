@@ -1,4 +1,4 @@
-"""Data sets on SeaweedFS and on a web server, through a wire that counts and fails."""
+"""Data sets on SeaweedFS, an emulator of Google Cloud Storage and a web server, through a wire that counts and fails."""
 
 import base64
 import signal
@@ -172,7 +172,7 @@ def test_an_upload_that_fails_leaves_the_old_object(s3_address, failing):
 
 
 def test_an_interrupted_upload_publishes_no_part(s3_address, monkeypatch):
-    monkeypatch.setattr("convoy_workers.storage.objects.UPLOAD_ROUND_BYTES", 1000)
+    monkeypatch.setattr("convoy_workers.storage.s3.UPLOAD_ROUND_BYTES", 1000)
     main = threading.main_thread().ident
     with Relay(s3_address.port) as relay, pytest.raises(KeyboardInterrupt):
         relay.fault = lambda method, path: signal.pthread_kill(main, signal.SIGINT) if "?uploads" in path else None

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from typing import TypeVar
 
 from convoy_workers.errors import ConvoyError, Outage
@@ -21,8 +22,26 @@ class WrongAnswer(OSError):
     """The store works, but does not give what was asked for."""
 
 
+class PastTheEnd(WrongAnswer):
+    """The range that was asked for begins after the file's last byte."""
+
+
 class Unreachable(Outage, OSError):
     """An OSError too, so that `patiently` can be put around whatever raises it."""
+
+
+def of_status(status: int) -> OSError:
+    answer = f"the server answers {status:d}"
+    if status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
+        return FileNotFoundError(answer)
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        return PermissionError(answer)
+    if status == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
+        return PastTheEnd(answer)
+    if status >= 500 or status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS):
+        return ConnectionError(answer)
+    # A redirect could lead the dashboard out of its data roots.
+    return WrongAnswer(answer if status >= 400 else f"{answer}, and redirects are not followed; give the final address")
 
 
 def patiently(operation: Callable[[], T], called_off: threading.Event | None = None) -> T:

@@ -1,54 +1,41 @@
-"""Files on S3, on stores like it, and on Google Cloud Storage.
+"""What object stores have in common: their addresses, and files that arrive in one upload.
 
-pyarrow is imported late, so that a bare GPU box can do without it.
+Their libraries are imported late, so that a bare GPU box can do without them.
 """
 
-import os
-import re
 import tempfile
+from abc import abstractmethod
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from datetime import timedelta
-from functools import cache
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import ClassVar, Self
 from urllib.parse import parse_qsl
 
 from convoy_workers.errors import ConvoyError
-from convoy_workers.storage import faults
 from convoy_workers.storage.location import CREDENTIALS_REFUSED, Location
 
-OPTIONS = {
-    "s3": ("endpoint_override", "scheme", "region", "anonymous", "tls_ca_file_path"),
-    "gs": ("endpoint_override", "scheme", "project_id", "anonymous"),
-}
-TRIES_OF_A_REQUEST = 2
-UPLOAD_ROUND_BYTES = 80 << 20
-"""As many parts as pyarrow sends at once. An upload ends with the first round that fails."""
-
-_DENIED = re.compile(r"AWS Error (ACCESS_DENIED|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH)|HTTP status 40[13]")
-_MISSING = re.compile(r"AWS Error (NO_SUCH_KEY|NO_SUCH_BUCKET|RESOURCE_NOT_FOUND)")
+_CHOICES = {"scheme": ("https", "http"), "anonymous": ("true", "false")}
 
 
-@dataclass(frozen=True)
 class ObjectPath(Location):
-    """`s3://bucket/key?option=value`, or the same with `gs`."""
+    """`scheme://bucket/key?option=value`."""
 
-    _kept_open: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
+    OPTIONS: ClassVar[tuple[str, ...]]
 
     @classmethod
     def checked(cls, address: str) -> Self:
-        scheme, bucket, query = (location := cls(address))._bucket
-        options = dict(parse_qsl(query, keep_blank_values=True))
-        if ":" in bucket or "@" in options.get("endpoint_override", ""):
+        location = cls(address)
+        options = dict(parse_qsl(location._query, keep_blank_values=True))
+        if ":" in location._bucket or "@" in options.get("endpoint_override", ""):
             raise ConvoyError(CREDENTIALS_REFUSED)
-        if not bucket or not options.keys() <= set(OPTIONS[scheme]):
+        if "" in location._path.split("/") or not options.keys() <= set(cls.OPTIONS):
             raise ConvoyError(
-                f"Give {scheme}://BUCKET/PREFIX, with no options but {', '.join(OPTIONS[scheme])}. "
-                + CREDENTIALS_REFUSED
+                f"Give {address.partition(':')[0]}://BUCKET/PREFIX, with single slashes and no options but "
+                f"{', '.join(cls.OPTIONS)}. {CREDENTIALS_REFUSED}"
             )
+        for name, choices in _CHOICES.items():
+            if options.get(name, choices[0]) not in choices:
+                raise ConvoyError(f"In a storage address, {name} is {' or '.join(choices)}.")
         return location
 
     def __truediv__(self, name: str) -> Self:
@@ -56,42 +43,17 @@ class ObjectPath(Location):
         return type(self)(f"{base.rstrip('/')}/{name.lstrip('/')}{mark}{options}")
 
     @property
-    def _key(self) -> str:
+    def _path(self) -> str:
+        """`bucket/key`."""
         return self._around_options()[0].partition("://")[2].rstrip("/")
 
     @property
-    def _bucket(self) -> tuple[str, str, str]:
-        return self.uri.partition("://")[0], self._key.partition("/")[0], self._around_options()[2]
+    def _bucket(self) -> str:
+        return self._path.partition("/")[0]
 
-    @contextmanager
-    def _store(self) -> Iterator[Any]:
-        """pyarrow tells S3's refusals from its outages only in words."""
-        try:
-            yield _connect(*self._bucket)
-        except OSError as error:
-            for words, kind in ((_DENIED, PermissionError), (_MISSING, FileNotFoundError)):
-                if words.search(str(error)):
-                    raise kind(str(error)) from error
-            raise
-
-    def open(self) -> BinaryIO:
-        with self._store() as store:
-            return store.open_input_file(self._key)
-
-    def read(self, offset: int = 0, size: int | None = None) -> bytes:
-        with self._store(), self.open() as file:
-            return _read_at(file, offset, size)
-
-    def read_range(self, offset: int, size: int) -> bytes:
-        """Opening costs a request for the file's size, so it stays open until a read goes wrong."""
-        [file], content = self._kept_open[:] or [self.open()], b""
-        self._kept_open[:] = [file]
-        try:
-            with self._store():
-                return (content := _read_at(file, offset, size))
-        finally:
-            if len(content) < size:
-                self._kept_open.clear()
+    @property
+    def _query(self) -> str:
+        return self._around_options()[2]
 
     def write(self, content: bytes | str) -> None:
         self._upload(memoryview(content.encode() if isinstance(content, str) else content))
@@ -100,65 +62,13 @@ class ObjectPath(Location):
     def staged(self) -> Iterator[Path]:
         from pyarrow import memory_map
 
-        with tempfile.TemporaryDirectory(prefix="convoy-") as folder:
+        # The file loses its name before the upload, so a process that is killed in one leaves no copy behind.
+        with tempfile.TemporaryDirectory(prefix="convoy-", ignore_cleanup_errors=True) as folder:
             yield (path := Path(folder, "upload"))
-            with memory_map(str(path)) as file:
-                self._upload(memoryview(file.read_buffer()))
+            file = memory_map(str(path))
+        with file:
+            self._upload(memoryview(file.read_buffer()))
 
+    @abstractmethod
     def _upload(self, content: memoryview) -> None:
-        """pyarrow cannot abandon an upload: unless a part has failed, closing publishes whatever was written.
-
-        So nothing else may end it early. The bytes are at hand, and signals do not reach a thread of its own.
-        """
-
-        def send() -> None:
-            with self._store() as store, store.open_output_stream(self._key, compression=None) as upload:
-                for start in range(0, len(content), UPLOAD_ROUND_BYTES):
-                    upload.write(content[start : start + UPLOAD_ROUND_BYTES])
-                    upload.flush()
-
-        with ThreadPoolExecutor(1, "convoy-upload") as sender:
-            sender.submit(send).result()
-
-    def size(self) -> int | None:
-        with self._store() as store:
-            return store.get_file_info(self._key).size
-
-    def names(self) -> list[str]:
-        from pyarrow.fs import FileSelector
-
-        with self._store() as store:
-            entries = store.get_file_info(FileSelector(self._key, allow_not_found=True))
-        return sorted(entry.base_name for entry in entries)
-
-    def delete(self) -> None:
-        with self._store() as store:
-            if self.exists():
-                store.delete_file(self._key)
-            elif self.names():
-                store.delete_dir(self._key)
-
-
-def _read_at(file: Any, offset: int, size: int | None) -> bytes:
-    size = file.size() - offset if size is None else min(size, file.size() - offset)
-    return file.read_at(size, offset) if size > 0 else b""
-
-
-@cache
-def _connect(scheme: str, bucket: str, query: str) -> Any:
-    from pyarrow import fs
-
-    options: dict[str, Any] = dict(parse_qsl(query))
-    options["anonymous"] = options.get("anonymous") == "true"
-    if scheme == "gs":
-        return fs.GcsFileSystem(retry_time_limit=timedelta(seconds=faults.STALL_SECONDS), **options)
-    if "endpoint_override" in options:  # not AWS, so there is no reason to ask AWS's metadata address for keys
-        os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
-    elif "region" not in options:
-        options["region"] = fs.resolve_s3_region(bucket)
-    return fs.S3FileSystem(
-        connect_timeout=faults.STALL_SECONDS,
-        request_timeout=faults.STALL_SECONDS,
-        retry_strategy=fs.AwsStandardS3RetryStrategy(TRIES_OF_A_REQUEST),
-        **options,
-    )
+        """All of it, or nothing."""
