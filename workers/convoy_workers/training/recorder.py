@@ -66,6 +66,11 @@ class Recorder:
             if self._journal.is_due:
                 self._flush_journal()
 
+    def reserve(self, files: Mapping[str, Tensors]) -> None:
+        """Fresh memory takes a second to touch. Taken at the start, it neither delays a step nor runs out later."""
+        if self._active:
+            self._snapshot.take(files)
+
     def save(self, record: CheckpointRecord, files: Mapping[str, Tensors]) -> None:
         if not self._active:
             return
