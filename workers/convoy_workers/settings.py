@@ -14,8 +14,9 @@ class Settings(BaseModel):
 
 
 def refuse_newer_format(error: ValidationError, file: object) -> None:
-    """A stored file that is merely too new must never be treated as damaged."""
-    if any(problem["loc"] == ("format",) for problem in error.errors()):
+    """A stored file that is merely too new, by its format, a setting or a kind of job, must not pass for damaged."""
+    unknown = ("extra_forbidden", "union_tag_invalid")
+    if any(problem["loc"][-1:] == ("format",) or problem["type"] in unknown for problem in error.errors()):
         raise ConvoyError(f"{file} was written by a newer Convoy. Upgrade to read it.") from error
 
 

@@ -62,6 +62,8 @@ class AttemptRecord(BaseModel):
     format: Literal[1] = 1
     spec: JobSpec
     created: float
+    has_code: bool = False
+    """So that a copy that has gone is missed, and an older one not run in its place."""
 
 
 def new_run_id(name: str) -> str:
@@ -85,7 +87,9 @@ def no_such_run(run_id: str) -> ConvoyError:
 
 
 def read_run_record(run: RunFolder) -> RunRecord:
-    return RunRecord.model_validate_json(run.record.read())
+    if (record := read_record(run.record, RunRecord)) is None:
+        raise FileNotFoundError(run.record)
+    return record
 
 
 def recorded_attempts(run: RunFolder) -> list[AttemptFolder]:

@@ -100,12 +100,14 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with any image, label or class, and not when the folder moves."""
+        """Changes with any image, label, class or colour statistic, and not when the folder moves."""
+        manifest = self.manifest
         checksums = {
             name: [split.index.sha256, *(shard.sha256 for shard in split.shards)]
-            for name, split in self.manifest.splits.items()
+            for name, split in manifest.splits.items()
         }
-        return hashlib.sha256(json.dumps([self.manifest.classes, checksums], sort_keys=True).encode()).hexdigest()
+        contents = [manifest.classes, checksums, manifest.pixel_mean, manifest.pixel_covariance]
+        return hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()
 
     def describe_split(self, name: str) -> Split:
         if name not in self.manifest.splits:

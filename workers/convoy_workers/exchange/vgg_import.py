@@ -14,6 +14,7 @@ from convoy_workers.exchange.timm_config import TimmConfig
 from convoy_workers.exchange.vgg_layouts import ARCHITECTURES, TIMM_HEAD, TORCHVISION_HEAD, convolutions, layer_names
 from convoy_workers.models.catalog import outline
 from convoy_workers.models.config import ModelCard, ModelConfig
+from convoy_workers.models.weights import parse_card
 from convoy_workers.storage import Location
 
 REVISION = 1
@@ -43,7 +44,7 @@ def import_vgg(file: Location, config: TimmConfig) -> tuple[Tensors, ModelCard]:
             tensors[weight], tensors[bias] = fused
         for ours in TIMM_HEAD:  # timm's are convolutions
             tensors[f"{ours}.weight"] = tensors[f"{ours}.weight"].flatten(1)
-        card = ModelCard.model_validate_json(own_card) if own_card else _card(name, tensors, config)
+        card = parse_card(own_card, file) if own_card else _card(name, tensors, config)
     except (RuntimeError, IndexError, ZeroDivisionError, ValidationError) as error:
         raise ConvoyError(misfit) from error
     needed = outline(card.model, len(card.classes)).state_dict()

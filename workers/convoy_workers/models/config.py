@@ -52,6 +52,7 @@ class PixelConfig(Settings):
 class ModelCard(BaseModel):
     """All that is needed to rebuild a net from its weights and to feed it as it was fed in training."""
 
+    format: Literal[1] = 1
     model: ModelConfig
     classes: list[str]
     class_names: list[str]

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+from pydantic import ValidationError
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from convoy_workers.errors import ConvoyError
 from convoy_workers.models.catalog import outline
 from convoy_workers.models.config import ModelCard
+from convoy_workers.settings import refuse_newer_format
 from convoy_workers.storage import LocalPath, Location
 
 # A single key, because safetensors writes several in an order that differs from one process to the next.
@@ -30,6 +32,14 @@ def has_card(file: Location) -> bool:
         return False
 
 
+def parse_card(text: str, file: Location) -> ModelCard:
+    try:
+        return ModelCard.model_validate_json(text)
+    except ValidationError as error:
+        refuse_newer_format(error, file)
+        raise
+
+
 def read_card(file: Location) -> ModelCard:
     """Reads the header alone, and refuses a file whose length or tensors do not match it."""
     size = file.size()
@@ -37,7 +47,7 @@ def read_card(file: Location) -> ModelCard:
         raise ConvoyError(f"There is no weights file at {file}.")
     try:
         header, header_size = _read_header(file)
-        card = ModelCard.model_validate_json(header.pop("__metadata__")[CARD_KEY])
+        card = parse_card(header.pop("__metadata__")[CARD_KEY], file)
         expected_size = 8 + header_size + max(tensor["data_offsets"][1] for tensor in header.values())
         shapes = {name: tuple(tensor["shape"]) for name, tensor in header.items()}
     except _BAD_HEADER as error:
