@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
+import psutil
 import ray.train
 import torch
 from ray.train.torch import TorchConfig, get_device
@@ -62,11 +63,19 @@ class _Backend(_TorchBackend):  # type: ignore[misc]
         if backend_config.meeting_file:
             worker_group.execute(_join_ranks, backend_config)
         else:
+            worker_group.execute(_use_rays_network)
             super().on_start(worker_group, backend_config)
 
 
 def _note_sigterm() -> None:
     signal.signal(signal.SIGTERM, lambda *_: _terminated.set())
+
+
+def _use_rays_network() -> None:
+    """Gloo would take the address of the host's name, which on Debian and Ubuntu no other node can reach."""
+    for interface, addresses in psutil.net_if_addrs().items():
+        if ray.util.get_node_ip_address() in (each.address for each in addresses):
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
 
 
 def _join_ranks(config: RankSetup) -> None:
