@@ -33,7 +33,7 @@ class Recovery(Settings):
 
 
 class Job(Settings):
-    format: Literal[1] = 1
+    format: int = Field(1, ge=1, le=1)  # no Literal, which would refuse the text that a spec file gives
     """Of the spec. A later release reads the earlier ones."""
 
 
@@ -131,7 +131,7 @@ def _explain(kind: type[BaseModel], problem: ErrorDetails) -> str:
     key = ".".join(part for part in problem["loc"] if isinstance(part, str))
     keys = setting_keys(kind)
     if key == "format":
-        return f"This spec is of format {problem['input']!r:.20}, and this Convoy reads format 1. Upgrade it."
+        return f"This spec is of format {problem['input']!s:.20}, and this Convoy reads format 1. Upgrade it."
     if problem["type"] == "extra_forbidden":
         typed = next(iter(flatten({key: problem["input"]})), key)
         close = [known for known in keys if known.endswith(f".{typed}")]
