@@ -1,14 +1,16 @@
+import errno
 import os
 import signal
 import threading
 import time
+from collections import Counter
 
 import pytest
 import safetensors.torch
 
 from convoy_workers.errors import ConvoyError
 from convoy_workers.history import read_curves
-from convoy_workers.run_folder import RunFolder
+from convoy_workers.run_folder import RunFolder, StopRequest
 from convoy_workers.storage import LocalPath
 from convoy_workers.training import checkpoints
 from convoy_workers.training.checkpoints import best_checkpoint, list_checkpoints
@@ -42,8 +44,8 @@ def kill_at_step_31(trainer, attempt, step):
 
 def ask_leader_to_stop_at_step_17(trainer, attempt, step):
     if step == 16 and trainer.world.is_leader:
-        attempt.stop_request.write(b"")
-        wait_until(lambda: trainer.monitor.stop_requested)
+        attempt.request_stop(StopRequest())
+        wait_until(lambda: trainer.monitor.stop_request)
 
 
 def results(run):
@@ -61,7 +63,7 @@ def test_a_run_that_is_stopped_then_killed_ends_bit_identical(tiny_data, tmp_pat
     on_ranks(ranks, train, config, straight.attempt(1))
 
     outcomes = on_ranks(ranks, train_with, ask_leader_to_stop_at_step_17, config, broken.attempt(1))
-    assert {outcome.status for outcome in outcomes} == {"stopped"}
+    assert {(outcome.status, outcome.reason) for outcome in outcomes} == {("stopped", "On request, at step 17.")}
     assert list_checkpoints(broken)[-1].step == 17
     exit_codes = on_ranks(ranks, train_with, kill_at_step_31, config, broken.attempt(2), may_die=True)
     assert -signal.SIGKILL in exit_codes
@@ -97,6 +99,17 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(tiny_data, tmp_path, d
     assert (last_weights(run), results(run)) == expected
 
 
+def test_with_no_intact_checkpoint_training_starts_again_and_raises_an_alert(tiny_data, tmp_path):
+    config, run = tiny_config(tiny_data), run_in(tmp_path)
+    train(config, run.attempt(1), World())
+    expected = last_weights(run), results(run)
+    for damage, checkpoint in zip((cut_short, flip_a_bit), list_checkpoints(run), strict=True):
+        damage(checkpoint)
+    train(config, run.attempt(2), World())
+    assert "Warning: No checkpoint is intact" in messages(run.attempt(2)) and run.attempt(2).alerts.names()
+    assert (last_weights(run), results(run)) == expected and not run.attempt(1).checkpoints.names()
+
+
 def test_the_latest_and_the_best_are_kept(tiny_data, tmp_path):
     def wreck_the_net_in_the_last_epochs(trainer, attempt, step):
         if step >= 78:
@@ -113,11 +126,15 @@ def test_the_latest_and_the_best_are_kept(tiny_data, tmp_path):
     assert safetensors.torch.load(best.weights.read()).keys() == safetensors.torch.load(last.weights.read()).keys()
 
 
-def test_checkpoints_fall_due_by_the_clock_too(tiny_data, tmp_path):
-    run = run_in(tmp_path)
-    settings = {"schedule.max_steps": 4, "checkpoint.every_minutes": 1e-9, "checkpoint.keep": 9}
-    on_ranks(2, train, tiny_config(tiny_data, settings), run.attempt(1))
-    assert [checkpoint.step for checkpoint in list_checkpoints(run)] == [1, 2, 3, 4]
+def let_an_hour_pass_on_the_last_rank(trainer, attempt, step):
+    if step in (1, 4) and trainer.world.rank == trainer.world.size - 1:
+        trainer.saved_at -= 3600
+
+
+def test_a_checkpoint_falls_due_by_the_clock_of_any_rank(tiny_data, tmp_path):
+    run, config = run_in(tmp_path), tiny_config(tiny_data, {"schedule.max_steps": 8, "checkpoint.keep": 9})
+    on_ranks(2, train_with, let_an_hour_pass_on_the_last_rank, config, run.attempt(1))
+    assert [checkpoint.step for checkpoint in list_checkpoints(run)] == [2, 5, 8]
 
 
 class SlowDisk(LocalPath):
@@ -151,16 +168,15 @@ def test_a_checkpoint_that_cannot_be_written_fails_the_run(tiny_data, tmp_path, 
 
 
 def test_a_passing_fault_of_the_storage_loses_nothing(tiny_data, tmp_path):
-    def block_all_writes_for_a_while(trainer, attempt, step):
-        if step == 12:
-            for folder in (attempt.checkpoints, attempt.journal):
-                folder.write("a file where the folder should be")
-                threading.Timer(0.5, folder.delete).start()
+    class FickleDisk(LocalPath):
+        def staged(self):
+            tries[self.uri] += 1
+            if tries[self.uri] == 1 and ("/journal/" in self.uri or "/checkpoints/" in self.uri):
+                raise OSError(errno.ENOSPC, "No space left on device")
+            return super().staged()
 
-    run = run_in(tmp_path)
-    assert (
-        train_with(block_all_writes_for_a_while, tiny_config(tiny_data), run.attempt(1), World()).status == "finished"
-    )
+    run, tries = RunFolder(FickleDisk(str(tmp_path))), Counter()
+    assert train(tiny_config(tiny_data), run.attempt(1), World()).status == "finished"
     assert [checkpoint.step for checkpoint in list_checkpoints(run)] == list(results(run)["loss"]) == [13, 26]
 
 

@@ -25,17 +25,26 @@ def check_finite(state: TrainState, is_last_step: bool) -> None:
         raise Diverged(f"The gradients were not finite in the {state.skipped_in_a_row} steps up to {state.step}")
 
 
-def watch_for_chance(state: TrainState, recent: Tally, steps: int, classes: int) -> str | None:
-    """A warning, once in each long stretch in which the loss is no better than guessing."""
-    before = state.steps_at_chance
-    state.steps_at_chance = before + steps if recent.loss > 0.995 * math.log(classes) else 0
-    if not before < STEPS_AT_CHANCE_BEFORE_WARNING <= state.steps_at_chance:
-        return None
-    return (
-        f"The loss has been no better than chance ({math.log(classes):.2f}) for "
-        f"{state.steps_at_chance} steps. Likely causes: init.scheme=normal, a deep net without "
-        "init.warm_start, too high an optim.lr, or wrong labels."
-    )
+class Chance:
+    """Warns once in each long stretch in which the loss is no better than guessing.
+
+    A run shows its latest attempt's warnings, so one that is resumed within such a stretch warns again.
+    """
+
+    def __init__(self, classes: int) -> None:
+        self._loss = math.log(classes)
+        self._has_warned = False
+
+    def watch(self, state: TrainState, recent: Tally, steps: int) -> str | None:
+        state.steps_at_chance = state.steps_at_chance + steps if recent.loss > 0.995 * self._loss else 0
+        had_warned, self._has_warned = self._has_warned, state.steps_at_chance >= STEPS_AT_CHANCE_BEFORE_WARNING
+        if had_warned or not self._has_warned:
+            return None
+        return (
+            f"The loss was no better than chance ({self._loss:.2f}) in the {state.steps_at_chance} steps up to "
+            f"{state.step}. Likely causes: init.scheme=normal, a deep net without init.warm_start, too high an "
+            "optim.lr, or wrong labels."
+        )
 
 
 class Hunger:
@@ -55,9 +64,13 @@ class Hunger:
         if self._has_warned or worst.for_batches < HUNGRY_SHARE * worst.elapsed:
             return None
         self._has_warned = True
-        cause = (
+        share = worst.for_batches / worst.elapsed
+        return f"Worker {rank} waited for data {share:.0%} of the time. {cause_of_hunger(worst)}"
+
+
+def cause_of_hunger(waits: Waits) -> str:
+    if waits.for_storage > waits.for_batches / 2:
+        return (
             "The storage is too slow: keep the shards nearer, raise CONVOY_SHARD_CACHE_GB, or pack with --short-side."
-            if worst.for_storage > worst.for_batches / 2
-            else "Decoding is too slow: give each worker more cores, or pack with --short-side."
         )
-        return f"Worker {rank} waited for data {worst.for_batches / worst.elapsed:.0%} of the time. {cause}"
+    return "Decoding is too slow: give each worker more cores, or pack with --short-side."

@@ -21,7 +21,7 @@ from convoy_workers.training.averaging import WeightAverage
 from convoy_workers.training.checkpoints import MOMENTUM_FILE, UNAVERAGED_FILE, WEIGHTS_FILE, CheckpointRecord
 from convoy_workers.training.config import TrainConfig
 from convoy_workers.training.pace import Pace
-from convoy_workers.training.recorder import Recorder
+from convoy_workers.training.recorder import Recorder, Tensors
 from convoy_workers.training.start import find_start, model_card
 from convoy_workers.training.step import Stepper
 from convoy_workers.training.stuck import StuckWatch
@@ -67,10 +67,11 @@ class Trainer:
         self.stepper.skipped_in_a_row += self.state.skipped_in_a_row
 
         self.recorder = Recorder(attempt, self.card, config.checkpoint.keep, self.state.step, world.is_leader)
+        self.recorder.reserve(self._checkpoint_files())
         self.monitor = Monitor(attempt)
         self.stuck_watch = StuckWatch(attempt, world.rank, lambda: (self.state.step, self.monitor.reports))
         self.pace = Pace()
-        self.hunger = health.Hunger()
+        self.chance, self.hunger = health.Chance(len(self.card.classes)), health.Hunger()
         self.lr = config.optim.lr
         self.latest: dict[str, float] = {}
         self.saved_at = time.monotonic()
@@ -113,7 +114,8 @@ class Trainer:
                 if stop or state.step == self.last_step or ((epoch_ends or save_due) and not state.skipped_in_a_row):
                     self._save(validation)
                 if stop and state.step < self.last_step:
-                    return (self.monitor.stop_request or PREEMPTED).outcome(f", at step {state.step}")
+                    request = self.world.gather(self.monitor.stop_request)[0]  # only the leader reads it
+                    return (request or PREEMPTED).outcome(f", at step {state.step}")
         return Outcome(status="finished")
 
     def _collect_totals(self) -> None:
@@ -135,7 +137,7 @@ class Trainer:
             figures = recent.as_metrics("train_") | self._pace_figures() | self.world.gpu_figures()
             self.recorder.add_metrics(self.state.step, figures)
             steps = math.ceil(recent.images / self.config.optim.batch_size)
-            if warning := health.watch_for_chance(self.state, recent, steps, len(self.card.classes)):
+            if warning := self.chance.watch(self.state, recent, steps):
                 self.recorder.alert(warning)
         waits = self.world.gather(self.pace.waits(self.loader.read_wait_seconds))
         if warning := self.hunger.watch(waits):
@@ -180,11 +182,14 @@ class Trainer:
     def _save(self, validation: Tally | None) -> None:
         state = self.state.model_copy(deep=True)
         record = CheckpointRecord(state=state, epoch=state.step / self.epoch_steps, lr=self.lr, validation=validation)
-        files = {WEIGHTS_FILE: self._result().state_dict(), MOMENTUM_FILE: self.stepper.momentum}
+        self.recorder.save(record, self._checkpoint_files())
+        self.saved_at = time.monotonic()
+
+    def _checkpoint_files(self) -> dict[str, Tensors]:
+        files: dict[str, Tensors] = {WEIGHTS_FILE: self._result().state_dict(), MOMENTUM_FILE: self.stepper.momentum}
         if self.average:
             files[UNAVERAGED_FILE] = self.stepper.net.state_dict()
-        self.recorder.save(record, files)
-        self.saved_at = time.monotonic()
+        return files
 
     def _result(self) -> nn.Module:
         return self.average.net if self.average else self.stepper.net
