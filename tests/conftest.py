@@ -1,22 +1,27 @@
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 import torch
 from hypothesis import settings
 
+from tests.command import wait_until
 from tests.helpers import OWN_NET, make_dataset
-from tests.services import S3_KEYS, postgres_url, s3_address, skip_outside_ci  # noqa: F401
+from tests.services import S3_KEYS, gcs_address, postgres_url, s3_address, skip_outside_ci  # noqa: F401
 
 settings.register_profile("convoy", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("convoy")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
-# No test may reach the cluster, storage or database that a user has configured.
+# No test may reach the cluster, storage, database or webhook that a user has configured.
 for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "CONVOY_STORAGE", "DATABASE_URL", "MLFLOW_TRACKING_URI"):
+    os.environ.pop(name, None)
+for name in ("CONVOY_CLUSTER", "CONVOY_WEBHOOK_URL", "CONVOY_WEBHOOK_SECRET"):
     os.environ.pop(name, None)
 os.environ.update(S3_KEYS, MLFLOW_DISABLE_TELEMETRY="true")
 
@@ -27,6 +32,29 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_process_is_left_behind(tmp_path_factory):
+    yield
+    folder, commands = tmp_path_factory.getbasetemp(), []
+    with suppress(AssertionError):
+        wait_until(lambda: not processes_with_a_home_in(folder), seconds=60)
+    for process in processes_with_a_home_in(folder):
+        with suppress(psutil.Error):
+            commands += [(process.cmdline(), process.environ()["CONVOY_HOME"])]
+            process.kill()
+    assert not commands
+
+
+def processes_with_a_home_in(folder):
+    """Drivers and stand-in supervisors are nobody's children. The fork server ends with pytest."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            is_ours = Path(process.environ().get("CONVOY_HOME", "")).is_relative_to(folder)
+            found += [process] if is_ours and "multiprocessing" not in " ".join(process.cmdline()) else []
+    return found
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""Finished runs with chosen figures, made by editing copies of a real one."""
+"""Runs with chosen figures, made by editing their folders."""
 
 import json
 import secrets
@@ -6,10 +6,18 @@ import shutil
 import time
 
 from convoy_platform.recipes.layers import overlay
+from convoy_workers.training.checkpoints import RECORD_FILE, CheckpointRecord, checkpoint_folder
+from convoy_workers.training.state import TrainState
 
 
 def edit(file, change):
     file.write_text(json.dumps(change(json.loads(file.read_text()))))
+
+
+def write_checkpoint(attempt, step):
+    """One without weights."""
+    record = CheckpointRecord(state=TrainState(step=step), epoch=0, lr=0.01, validation=None)
+    (checkpoint_folder(attempt.run, attempt.number, step) / RECORD_FILE).write(record.model_dump_json())
 
 
 def copy_of_run(folder, settings=None, wrong=None, images=None, data=None, outcome=None):

@@ -5,11 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from convoy_platform.cluster.capacity import Capacity, NodeGroup, place
-from convoy_platform.runs.queue import obstacle, wait_for_turn
+from convoy_platform.runs.queue import PLACE_HELD_SECONDS, NoRoom, start_running, wait_for_front
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row, run_table
 from convoy_platform.specs import ClusterJob
 from convoy_workers.errors import ConvoyError
+from tests.command import wait_until
 from tests.services import free_port
 
 
@@ -27,13 +28,22 @@ def enqueue(table, cluster, heartbeat=None):
     return row
 
 
+def wait_for_turn(row, share):
+    def claim(free_share):
+        if share > free_share:
+            raise NoRoom
+
+    wait_for_front(row, claim)
+    start_running(row, share)
+
+
 def test_only_the_current_attempt_moves_a_run_and_only_along_the_state_machine(table):
     row = enqueue(table, "one")
     assert not table.move(row.id, 1, Status.FINISHED)
-    assert not table.requeue(row, "one") and not table.remove(row.id)
+    assert not table.requeue(row) and not table.remove(row.id)
     assert table.move(row.id, 1, Status.RUNNING) and table.move(row.id, 1, Status.LOST, "gone")
-    assert not table.renew(row.id, 1) and not table.move(row.id, 1, Status.FINISHED)
-    assert table.requeue(row, "one") and not table.requeue(row, "one")
+    assert not table.renew(row.id, 1) and not table.move(row.id, 1, Status.RUNNING)
+    assert table.requeue(lost := table.get(row.id)) and not table.requeue(lost)
     assert not table.renew(row.id, 1) and not table.move(row.id, 1, Status.RUNNING)
     assert table.renew(row.id, 2)
     assert (table.get(row.id).status, table.get(row.id).reason) == (Status.QUEUED, None)
@@ -43,9 +53,9 @@ def test_runs_start_in_order_and_never_exceed_the_cluster(table):
     rows, started, in_use = [enqueue(table, "busy") for _ in range(6)], [], []
 
     def take_a_turn(row):
-        assert wait_for_turn(row, 0.5)
+        wait_for_turn(row, 0.5)
         started.append(row.id)
-        in_use.append(sum(other.share for other in table.active("busy")))
+        in_use.append(sum(other.share for other in table.unsettled("busy")))
         time.sleep(0.7)
         table.move(row.id, 1, Status.FINISHED)
 
@@ -54,18 +64,27 @@ def test_runs_start_in_order_and_never_exceed_the_cluster(table):
     assert max(in_use) == 1 and set(started[:2]) == {row.id for row in rows[:2]}
 
 
-def test_a_dead_run_does_not_block_the_queue(table):
+def test_a_lost_run_holds_its_place_for_a_while_and_no_longer(table):
     dead, waiting = enqueue(table, "dead", heartbeat=1), enqueue(table, "dead")
-    assert wait_for_turn(waiting, 1)
-    assert table.get(dead.id).status == Status.LOST
+    with ThreadPoolExecutor() as pool:
+        turn = pool.submit(wait_for_turn, waiting, 1)
+        wait_until(lambda: table.get(waiting.id).reason == f"Waiting behind {dead.id}.")
+        lost = table.get(dead.id)
+        table.note(lost, ended_at=lost.ended_at - PLACE_HELD_SECONDS)
+        turn.result()
+    assert (lost.status, table.get(waiting.id).status) == (Status.LOST, Status.RUNNING)
 
 
-def test_a_waiting_run_says_why():
-    running = Row("a", "train", 0, Status.RUNNING, 1, share=0.75)
-    first, second = (Row(name, "train", 0, Status.QUEUED, 1) for name in "bc")
-    assert obstacle("b", 0.5, [running, first, second]) == "Waiting for the cluster, in use by a."
-    assert obstacle("c", 0.25, [running, first, second]) == "Waiting behind b."
-    assert obstacle("b", 0.25, [running, first, second]) is None
+def test_a_waiting_run_says_why(table):
+    running, large, small = (enqueue(table, "full") for _ in range(3))
+    wait_for_turn(running, 0.75)
+    with ThreadPoolExecutor() as pool:
+        turns = pool.map(wait_for_turn, (large, small), (0.5, 0.25))
+        wait_until(lambda: table.get(large.id).reason and table.get(small.id).reason)
+        reasons = [table.get(row.id).reason for row in (large, small)]
+        table.move(running.id, 1, Status.FINISHED)
+        list(turns)
+    assert reasons == [f"Waiting for the cluster, in use by {running.id}.", f"Waiting behind {large.id}."]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from convoy_platform import api
-from convoy_platform.runs import lifecycle
+from convoy_platform.runs import attempts
 from convoy_platform.runs.records import read_spec, run_folder
 from tests.helpers import TINY
 from tests.runs.test_tracking import write_attempt
@@ -29,7 +29,7 @@ def test_a_run_that_another_database_owns_follows_its_folder():
 
 
 def test_a_resume_that_cannot_be_written_down_harms_nothing(tiny_data, monkeypatch):
-    monkeypatch.setattr(lifecycle, "launch_driver", lambda *_: {})
+    monkeypatch.setattr(attempts, "launch_driver", lambda *_: {})
     run = api.train("vgg-a", tiny_data, settings=TINY, detach=True).stop(force=True)
     run_folder(run.id).attempt(2).location.write("a file where the folder should be")
     with pytest.raises(OSError):

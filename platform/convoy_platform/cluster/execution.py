@@ -8,7 +8,7 @@ from dataclasses import replace
 from convoy_platform import environment
 from convoy_platform.cluster.capacity import Capacity, Placement, local_capacity, placements
 from convoy_platform.cluster.embedded import embedded_cluster
-from convoy_platform.runs.code import attempt_with_code
+from convoy_platform.runs.code import read_code
 from convoy_platform.runs.queue import NoRoom, start_running, wait_for_front
 from convoy_platform.runs.table import Row
 from convoy_platform.specs import ClusterJob, EvalSpec
@@ -80,7 +80,7 @@ def _within(free_share: float, job: ClusterJob, capacity: Capacity) -> list[Plac
 def _fit(job: ClusterJob, row: Row, attempt: AttemptFolder, placement: Placement) -> Outcome:
     from convoy_platform.cluster import growth, ray_train
 
-    code = patiently(lambda: attempt_with_code(attempt).code.read())
+    code = patiently(lambda: read_code(attempt))
     if placement.workers < job.workers:
         attempt.log(f"There is room for {placement.workers} of the {job.workers} workers.")
         if row.kind == "train":

@@ -16,7 +16,7 @@ from convoy_workers.run_folder import AttemptFolder, Outcome
 def write_attempt(attempt: AttemptFolder, spec: JobSpec, messages: Sequence[str], code: bytes | None = None) -> None:
     if code:
         attempt.code.write(code)
-    attempt.record.write(AttemptRecord(spec=spec, created=time.time()).model_dump_json(indent=1))
+    attempt.record.write(AttemptRecord(spec=spec, created=time.time(), has_code=bool(code)).model_dump_json(indent=1))
     for message in messages:
         attempt.log(message)
 

@@ -8,6 +8,7 @@ import site
 import subprocess
 import sys
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import convoy_workers
-from convoy_platform.runs.records import recorded_attempts
+from convoy_platform.runs.records import read_attempt_record, recorded_attempts
 from convoy_workers.errors import ConvoyError
 from convoy_workers.run_folder import AttemptFolder
 
@@ -51,11 +52,26 @@ def archive_code(model_names: Iterable[str]) -> bytes:
 
 def attempt_with_code(attempt: AttemptFolder) -> AttemptFolder:
     """This one, or the latest before it that took a copy."""
-    for earlier in reversed(recorded_attempts(attempt.run)):
-        if earlier.number <= attempt.number and earlier.code.exists():
+    for earlier in reversed([each for each in recorded_attempts(attempt.run) if each.number <= attempt.number]):
+        if earlier.code.exists():
             return earlier
+        if read_attempt_record(earlier).has_code:
+            break
+    raise _unusable(attempt, "gone")
+
+
+def read_code(attempt: AttemptFolder) -> bytes:
+    """Checked here, because a rank that cannot unpack it looks like a fault of its machine."""
+    code = attempt_with_code(attempt).code.read()
+    with suppress(zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError):
+        if zipfile.ZipFile(io.BytesIO(code)).testzip() is None:
+            return code
+    raise _unusable(attempt, "damaged")
+
+
+def _unusable(attempt: AttemptFolder, how: str) -> ConvoyError:
     run_id = attempt.run.location.name
-    raise ConvoyError(f"The run's copy of its code is gone. `convoy resume {run_id} --current-code` takes a new one.")
+    return ConvoyError(f"The run's copy of its code is {how}. `convoy resume {run_id} --current-code` takes a new one.")
 
 
 def read_versions(attempt: AttemptFolder) -> dict[str, Any]:
@@ -68,8 +84,8 @@ def read_versions(attempt: AttemptFolder) -> dict[str, Any]:
 
 @lru_cache(100)
 def _origin_of(attempt: AttemptFolder) -> dict[str, str]:
-    with suppress(ConvoyError, zipfile.BadZipFile):
-        return json.loads(zipfile.ZipFile(io.BytesIO(attempt_with_code(attempt).code.read())).read(ORIGIN))
+    with suppress(ConvoyError):
+        return json.loads(zipfile.ZipFile(io.BytesIO(read_code(attempt))).read(ORIGIN))
     return {}
 
 

@@ -35,6 +35,8 @@ class Row:
     setbacks: int = 0
     """Attempts lost since the run last gained a checkpoint. 0 unless a supervisor made this attempt."""
     resumed_step: int = 0
+    has_left_queue: bool = False
+    """In this attempt."""
     ended_at: float | None = None
     """Of the latest attempt that has."""
     is_untracked: bool = False
@@ -73,14 +75,15 @@ class RunTable:
 
     def move(self, run_id: str, attempt: int, status: Status, reason: str | None = None, **columns: Any) -> bool:
         """False if the state machine does not allow it, or if `attempt` is no longer the run's."""
-        ending = {"ended_at": time.time(), "share": 0.0} if status in ENDED else {}
+        marks = {"ended_at": time.time(), "share": 0.0} if status in ENDED else {"has_left_queue": True}
         allowed = RUNS.c.status.in_(ENTERED_FROM[status])
-        return self._update(run_id, attempt, allowed, {"status": status, "reason": reason, **ending, **columns})
+        return self._update(run_id, attempt, allowed, {"status": status, "reason": reason, **marks, **columns})
 
     def requeue(self, row: Row, **columns: Any) -> bool:
         """Begins the attempt after `row`'s, with this process as its launcher. False if `row` is out of date."""
         fresh = {"attempt": row.attempt + 1, "share": 0.0, "process": processes.identity(), "ray_job": None}
-        values = fresh | {"status": Status.QUEUED, "reason": None, "heartbeat": time.time(), **columns}
+        queued = {"status": Status.QUEUED, "reason": None, "has_left_queue": False}
+        values = fresh | queued | {"heartbeat": time.time(), **columns}
         self.add(row)  # for a run that is known from its folder alone
         is_behind = RUNS.c.status.in_(ENDED) & (RUNS.c.attempt < row.attempt)
         is_as_seen = (RUNS.c.attempt == row.attempt) & (RUNS.c.status == row.status)

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -23,29 +23,42 @@ STOP_SECONDS = 120
 
 def stop_all(note: Callable[[str], None]) -> None:
     rows = [row for row in run_table().unsettled(environment.EMBEDDED) if _is_own(row)]
-    requests = {row.id: _request_for(row) for row in rows}
-    for run_id, request in reversed(requests.items()):  # or the next in line would start
-        note(f"Stopping {run_id}." + " The next `convoy up` carries on with it." * (request == PAUSE))
-        lifecycle.request_stop(run_id, request=request)
+    requests = {}
+    for row in reversed(rows):  # or the next in line would start
+        with _noting_faults(note, f"Cannot stop {row.id}"):
+            request = _request_for(row)
+            note(f"Stopping {row.id}." + " The next `convoy up` carries on with it." * (request == PAUSE))
+            lifecycle.request_stop(row.id, request=request)
+            requests[row.id] = request
     deadline = time.monotonic() + STOP_SECONDS
     for run_id, request in requests.items():
-        while registry.current(run_id).status in UNSETTLED and time.monotonic() < deadline:
-            time.sleep(lifecycle.POLL_SECONDS)
-        lifecycle.request_stop(run_id, force=True, request=request)
+        with _noting_faults(note, f"Cannot stop {run_id}"):
+            while registry.current(run_id).status in UNSETTLED:
+                if time.monotonic() > deadline:
+                    lifecycle.request_stop(run_id, force=True, request=request)
+                    break
+                time.sleep(lifecycle.POLL_SECONDS)
 
 
 def resume_all(note: Callable[[str], None]) -> None:
     stopped = [row for row in run_table().all() if row.status == Status.STOPPED and PAUSE.why in (row.reason or "")]
     os.environ.update(MARK)
     for row in sorted(stopped, key=lambda row: row.queued_at):
-        try:
+        with _noting_faults(note, f"Cannot carry on with {row.id}"):
             if run_folder(row.id).attempt(row.attempt).read_stop_request() == PAUSE:
                 lifecycle.resume(row.id, {})
                 note(f"Carrying on with {row.id}.")
-        except (ConvoyError, OSError) as error:
-            note(f"Cannot carry on with {row.id}: {error}")
     for name in MARK:
         del os.environ[name]
+
+
+@contextmanager
+def _noting_faults(note: Callable[[str], None], failure: str) -> Iterator[None]:
+    """One run's trouble must not keep the others from their turn."""
+    try:
+        yield
+    except (ConvoyError, OSError, ValueError) as error:
+        note(f"{failure}: {error}")
 
 
 def _request_for(row: Row) -> StopRequest:

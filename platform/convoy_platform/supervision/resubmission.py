@@ -36,6 +36,8 @@ def resubmit(row: Row) -> None:
             raise NotYet(f"There are no runs in {environment.runs_location()}. Check CONVOY_STORAGE.")
         return registry.end_attempt(row, Outcome(status="failed", reason="Its folder has gone."), overrules_a_loss=True)
     latest = recorded_attempts(run)[-1]
+    if (now := run_table().get(row.id)) is None or now.attempt != row.attempt:
+        return None  # asked after the folder, so that a quicker supervisor's attempt is not taken for a stranger's
     spec, loss = read_spec(latest), _record_loss(row, attempt)
     step = max((checkpoint.step for checkpoint in list_checkpoints(run)), default=0)
     setbacks = 1 if step > row.resumed_step or _only_waited(row, attempt) else row.setbacks + 1
@@ -77,7 +79,7 @@ def cause_of_loss(row: Row) -> str:
 
 def _only_waited(row: Row, attempt: AttemptFolder) -> bool:
     """A long time in the queue is not held against a run."""
-    if attempt.has_begun() or not attempt.record.exists() or "No progress" in (row.reason or ""):
+    if row.has_left_queue or not attempt.record.exists():
         return False
     return (row.ended_at or 0) - read_attempt_record(attempt).created > LONG_WAIT_SECONDS
 
@@ -89,6 +91,8 @@ def _verdict(row: Row, latest: AttemptFolder, loss: Outcome, setbacks: int, reco
         return loss  # the driver recorded its end, and died before the table heard
     if (request := latest.run.attempt(row.attempt).read_stop_request()) and request.resume != "at once":
         return request.outcome()
+    if row.kind == "doctor":
+        return Outcome(status="failed", reason=loss.reason)  # a loss is what it is there to find
     if setbacks > recovery.retries:
         tried = f" It was resubmitted {setbacks - 1} time(s) without reaching a new checkpoint." * (setbacks > 1)
         return Outcome(status="failed", reason=f"{loss.reason}{tried} `convoy resume {row.id}` tries again.")

@@ -18,7 +18,7 @@ from convoy_platform.runs.summary import summarize
 from convoy_workers.errors import ConvoyError
 
 SECONDS = 10
-FACTS = ("kind", "name", "status", "step", "top1_error", "top5_error")
+FACTS = ("kind", "name", "step", "top1_error", "top5_error")
 
 _log = logging.getLogger(__name__)
 
@@ -40,7 +40,8 @@ def _post(url: str, notice: Notice) -> bool:
     if secret := os.environ.get("CONVOY_WEBHOOK_SECRET"):
         headers["X-Convoy-Signature"] = f"sha256={hmac.new(secret.encode(), body, hashlib.sha256).hexdigest()}"
     try:
-        httpx.post(url, content=body, headers=headers, timeout=SECONDS).raise_for_status()
+        with httpx.stream("POST", url, content=body, headers=headers, timeout=SECONDS) as answer:
+            answer.raise_for_status()  # its body is left unread, and so cannot hold up later notices
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         # The error's own text has the address, which is a secret in most chat services.
         fault = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
@@ -63,6 +64,8 @@ def _payload(notice: Notice) -> dict[str, Any]:
         "run": notice.run,
         "message": notice.message,
         "time": datetime.fromtimestamp(notice.created, UTC).isoformat(timespec="seconds"),
+        # An ending is posted just before the table has it, and may be delivered after a resume.
+        "status": run.get("status") if notice.event == "stalled" else notice.event,
         **{key: run.get(key) for key in FACTS},
         "url": f"{site}/runs/{notice.run}/" if site else None,
         "text": _inert(f"{title} has {notice.event}. {details}".strip()),

@@ -1,14 +1,14 @@
 import json
 from collections.abc import Iterable
 
-from convoy_platform.runs.code import attempt_with_code
+from convoy_platform.runs.code import attempt_with_code, read_code
 from convoy_platform.runs.preflight.common import Checked, check_cluster
 from convoy_platform.runs.preflight.evaluation import check_evaluation
 from convoy_platform.runs.preflight.training import check_more_training, check_training
 from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row
-from convoy_platform.specs import ClusterJob, JobSpec, PackSpec, TrainSpec, differences, flatten
+from convoy_platform.specs import ClusterJob, EvalSpec, JobSpec, PackSpec, TrainSpec, differences, flatten
 from convoy_workers.errors import ConvoyError
 from convoy_workers.storage import locate
 
@@ -20,7 +20,7 @@ FREE_IN_ANY_JOB = ("workers", "min_workers", "resources.", "recovery.", "threads
 def check_job(spec: JobSpec) -> Checked:
     if isinstance(spec, PackSpec):
         return _check_packing(spec)
-    return check_training(spec) if isinstance(spec, TrainSpec) else check_evaluation(spec)
+    return check_evaluation(spec) if isinstance(spec, EvalSpec) else check_training(spec)
 
 
 def check_resume(row: Row, before: JobSpec, spec: JobSpec, current_code: bool) -> list[str]:
@@ -34,14 +34,14 @@ def check_resume(row: Row, before: JobSpec, spec: JobSpec, current_code: bool) -
         mend = f" --set init.warm_start={row.id} starts it from these weights." if isinstance(spec, TrainSpec) else ""
         raise ConvoyError(f"A resume cannot change {', '.join(refused)}. Submit a new run.{mend}")
     notices = [f"Changed {key} from {old} to {new}." for key, (old, new) in changed.items()]
+    if row.status == Status.FINISHED and not isinstance(spec, TrainSpec):
+        raise ConvoyError(f"{row.id} has finished.")
     if current_code:
         notices.append("Changed to the code that is installed now.")
     elif isinstance(spec, ClusterJob):
         _check_code_knows(row, changed)
     if isinstance(spec, TrainSpec):
         return notices + check_more_training(row, spec, bool(changed))
-    if row.status == Status.FINISHED:
-        raise ConvoyError(f"{row.id} has finished.")
     if isinstance(spec, PackSpec):
         _check_packing(spec)
     else:
@@ -52,6 +52,7 @@ def check_resume(row: Row, before: JobSpec, spec: JobSpec, current_code: bool) -
 def _check_code_knows(row: Row, keys: Iterable[str]) -> None:
     """The run's code would pass over a setting that a later release has added."""
     with_code = attempt_with_code(run_folder(row.id).attempt(row.attempt))
+    read_code(with_code)
     known = flatten(json.loads(with_code.record.read())["spec"])
     if unknown := [key for key in keys if key not in known and not key.startswith(FREE_IN_ANY_JOB)]:
         raise ConvoyError(f"The code that {row.id} started with has no {', '.join(unknown)}. Add --current-code.")
