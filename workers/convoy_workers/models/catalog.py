@@ -37,7 +37,7 @@ def outline(config: ModelConfig, classes: int, seed: int = 0) -> nn.Module:
     if (entry := own_nets().get(config.name)) is None:
         raise ConvoyError(
             f"There is no model '{config.name}'. Choose from: {', '.join([*BUILDERS, *own_nets()])}. "
-            "A net of your own needs its package installed on every node."
+            "A net of your own needs its package installed here."
         )
     try:
         with torch.random.fork_rng(devices=[]):
