@@ -128,14 +128,14 @@ def test_slow_decoding_fails_and_sets_the_projection(tiny_data, tmp_path, monkey
 def test_slow_storage_is_told_from_slow_decoding(tiny_data, tmp_path, monkeypatch):
     monkeypatch.setattr(LocalPath, "read_range", delayed(LocalPath.read_range, 0.1))
     monkeypatch.setattr("convoy_workers.data.reading.LOCAL_READ_THREADS", 1)
-    world, plan = World(), Plan(steps=26, batch_size=8, validations=2)
+    world = World()
     loader = Trainer(tiny_config(tiny_data), run_in(tmp_path).attempt(1), world).loader
     with closing(loader.batches(0, 26)) as batches:
         waits = time_loader(loader, batches, 4)
-    assert "The storage is too slow" in check_loader(world, plan, waits, 0.01).mend
-    # A short run loses too little for a failure.
-    statuses = [check_loader(world, replace(plan, steps=steps), waits, 0.01).status for steps in (26, 10**6)]
-    assert statuses == ["warning", "failed"] and check_loader(world, plan, waits, 10).status == "passed"
+    short, longer, long = (check_loader(world, Plan(steps, 8, 0), waits, 0.01) for steps in (26, 1000, 10**6))
+    assert (short.status, longer.status, long.status) == ("passed", "warning", "failed")
+    assert "The storage is too slow" in long.mend
+    assert check_loader(world, Plan(10**6, 8, 0), waits, step=10).status == "passed"
 
 
 def test_a_stop_ends_the_checks(tiny_data, tmp_path):

@@ -31,8 +31,8 @@ class Use(NamedTuple):
 
 def check_memory(world: World, images: int, passes: int, checkpoint_bytes: int) -> Finding:
     host = socket.gethostname()
-    # No checkpoint has been touched yet. A resume holds its bytes and its tensors, and a save about as much.
-    own_peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 2 * checkpoint_bytes
+    # No checkpoint has been touched yet. A save or a resume holds all of one, and one of its files twice.
+    own_peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 3 * checkpoint_bytes // 2
     ranks = world.gather(Use(host, own_peak, node_memory()))
     nodes = (use._replace(peak=sum(each.peak for each in ranks if each.host == use.host)) for use in ranks)
     node = max(nodes, key=lambda use: use.share)

@@ -14,9 +14,8 @@ from convoy_workers.training.health import cause_of_hunger
 from convoy_workers.training.pace import Waits
 from convoy_workers.world import World
 
-NOTABLE_SHARE = 0.2
-GRAVE_SHARE = 0.5
-GRAVE_SECONDS = 3600
+NOTABLE_SHARE, NOTABLE_SECONDS = 0.2, 60
+GRAVE_SHARE, GRAVE_SECONDS = 0.5, 3600
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Plan:
     def judge(self, found: Finding, seconds: float, at_best: float, mend: str) -> Finding:
         """By what it would cost the run, that a step takes `seconds` and not `at_best`."""
         share, lost = 1 - at_best / seconds, (seconds - at_best) * self.steps
-        if share < NOTABLE_SHARE:
+        if share < NOTABLE_SHARE or lost < NOTABLE_SECONDS:
             return found
         mend = f"This would cost {share:.0%} of the time, a projected {_span(lost)}. {mend}"
         return found.failure(mend) if share > GRAVE_SHARE and lost > GRAVE_SECONDS else found.warning(mend)
