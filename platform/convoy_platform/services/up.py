@@ -25,7 +25,7 @@ from convoy_workers.errors import ConvoyError
 from convoy_workers.storage import locate
 
 DASHBOARD = [sys.executable, "-P", "-m", "convoy_dashboard"]
-SUPERVISOR = [sys.executable, "-P", "-c", "from convoy_platform.cli.main import main; main()", "supervisor"]
+SUPERVISOR = [sys.executable, "-P", "-m", "convoy_platform", "supervisor"]
 CHECK_SECONDS = 1
 
 Note = Callable[[str], None]
@@ -82,16 +82,16 @@ def running_services(host: str, port: int, data_roots: Sequence[str], note: Note
             own_runs.resume_all(note)
 
         def mend() -> None:
+            for service in filter(None, (mlflow, supervisor, dashboard)):  # first, as Ray may fail to start
+                if service.has_ended and service.may_restart:
+                    note(f"Restarting {service.name}, which has ended: {service.last_words()}")
+                    service.restart()
             if machine:
                 ray = _as_jobs_client(find_or_start(machine.cpus, machine.gpus))
                 if not ray.items() <= variables.items():
                     note("Ray had ended, and was started again.")
                     variables.update(ray)
                     dashboard.restart()
-            for service in filter(None, (mlflow, supervisor, dashboard)):
-                if service.has_ended and service.may_restart:
-                    note(f"Restarting {service.name}, which has ended: {service.last_words()}")
-                    service.restart()
 
         stack.enter_context(_repeating(mend, note))
         yield Site(served["url"], served["address"])

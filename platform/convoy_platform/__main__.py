@@ -1,0 +1,3 @@
+from convoy_platform.cli.main import main
+
+main()

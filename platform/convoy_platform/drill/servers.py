@@ -1,0 +1,135 @@
+"""The drill's own Ray cluster, supervisor, MLflow and S3 store: real ones, on loopback."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import psutil
+
+from convoy_platform import environment
+from convoy_platform.cluster.ray_http import live_nodes
+from convoy_platform.drill.sandbox import send
+from convoy_platform.runs.supervisors import is_supervised
+from convoy_platform.services.mlflow_server import QUIET_MLFLOW, check_mlflow
+from convoy_platform.services.tether import Service
+from convoy_platform.services.up import SUPERVISOR
+from convoy_workers.errors import ConvoyError
+from convoy_workers.storage import Location, locate
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 400
+RAY = (sys.executable, "-P", "-m", "ray.scripts.scripts")
+NODE_OPTIONS = (
+    *("--block", "--num-gpus=0", "--object-store-memory=100000000"),
+    *("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"),
+)
+
+
+class Problem(Exception):
+    """Why the drill cannot go on."""
+
+
+def wait_for(what: str, look: Callable[[], T | None], poll_seconds: float = 0.1) -> T:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(OSError, ConvoyError):  # outages are the point
+            if found := look():
+                return found
+        time.sleep(poll_seconds)
+    raise Problem(f"Waited {PATIENCE_SECONDS} s in vain for {what}.")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+class Server(Service):
+    def __init__(self, name: str, command: Sequence[str], answers: Callable[[], object]) -> None:
+        super().__init__(name, command, os.environ | QUIET_MLFLOW)
+        self._answers = answers
+
+    def wait_until_ready(self) -> None:
+        def is_ready() -> bool:
+            if self.has_ended:
+                raise Problem(f"{self.name} did not start. With --keep, its log is in service-logs.")
+            return self._answers() is not False
+
+        wait_for(f"{self.name} to start", is_ready, poll_seconds=0.3)
+
+    def processes(self) -> list[psutil.Process]:
+        """The server's own comes first."""
+        return psutil.Process(self._keeper.pid).children(recursive=True)
+
+    def kill(self) -> None:
+        send(self.processes(), signal.SIGKILL)
+
+
+class RayNode(Server):
+    """With a folder of its own, as on a machine of its own."""
+
+    def __init__(self, name: str, command: Sequence[str], folder: Path) -> None:
+        self._folder = folder / name
+        super().__init__(
+            name,
+            [*command, *NODE_OPTIONS, f"--node-name={name}", f"--temp-dir={self._folder}"],
+            lambda: any(node.name == name for node in live_nodes(environment.cluster_name())),
+        )
+
+    def restart(self) -> None:
+        (self._folder / "ray_current_cluster").unlink(missing_ok=True)  # Ray would think that it was still running
+        super().restart()
+
+
+def ray_cluster(folder: Path, nodes: int) -> list[Server]:
+    """The head, which has no CPUs to give, and then nodes with one each."""
+    port, jobs = free_port(), environment.cluster_name()
+    head = [*RAY, "start", "--head", "--num-cpus=0", f"--port={port}", f"--dashboard-port={jobs.rpartition(':')[2]}"]
+    node = [sys.executable, "-P", "-m", "convoy_platform.cluster.loopback_node", "start", "--num-cpus=1"]
+    commands = {"head": head} | {f"node-{n}": [*node, f"--address=127.0.0.1:{port}"] for n in range(1, nodes + 1)}
+    return [RayNode(name, command, folder) for name, command in commands.items()]
+
+
+def supervisor() -> Server:
+    return Server("supervisor", SUPERVISOR, lambda: is_supervised(environment.cluster_name(), stand_ins_count=False))
+
+
+def mlflow(folder: Path, port: int) -> Server:
+    command = [
+        *(sys.executable, "-P", "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={port}", "--workers=1"),
+        *("--no-serve-artifacts", f"--backend-store-uri=sqlite:///{folder}/mlflow.db"),
+    ]
+    return Server("MLflow", command, check_mlflow)
+
+
+def s3_store(folder: Path, port: int) -> Server:
+    probe = in_bucket("probe", port)
+    return Server("S3", seaweed_command(folder, port), lambda: (probe.write("up"), probe.read()))
+
+
+def in_bucket(prefix: str, port: int) -> Location:
+    return locate(f"s3://bucket/{prefix}?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1")
+
+
+def seaweed_command(folder: Path, port: int) -> list[str]:
+    """It takes the keys in the environment, and makes a bucket when that is first written to."""
+    keys = {"accessKey": os.environ["AWS_ACCESS_KEY_ID"], "secretKey": os.environ["AWS_SECRET_ACCESS_KEY"]}
+    identity = {"name": "convoy", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
+    folder.mkdir(exist_ok=True)
+    (folder / "keys.json").write_text(json.dumps({"identities": [identity]}))
+    parts = ("master", "volume", "filer", "s3")
+    ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")} | {"s3.port": port}
+    return [
+        *("weed", "server", "-s3", f"-dir={folder}", f"-s3.config={folder}/keys.json"),
+        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false"),
+        *("-master.volumeSizeLimitMB=64", "-volume.max=100"),
+        *(f"-{name}={number}" for name, number in ports.items()),
+    ]
