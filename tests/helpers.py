@@ -81,7 +81,7 @@ def last_weights(run):
     return list_checkpoints(run)[-1].weights.read()
 
 
-def on_ranks(count, function, *arguments, may_die=False):
+def on_ranks(count, function, *arguments, may_die=False, seconds=120):
     """Each rank's result of `function(*arguments, world)`, in processes joined by gloo."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["torch._dynamo", "convoy_workers.training.loop", "pytest"])
@@ -92,7 +92,7 @@ def on_ranks(count, function, *arguments, may_die=False):
         for process in ranks:
             process.start()
         for process in ranks:
-            process.join(120)
+            process.join(seconds)
             process.kill()
         exit_codes = [process.exitcode for process in ranks]
         if may_die:
