@@ -57,22 +57,20 @@ def conduct(report: Report, folder: Path, running: ExitStack) -> None:
     set_pause(STEP_SECONDS)
     run, chance = ToyRun(settings, data, "disturbed"), random.Random(settings.seed)
     stage = Stage(run, head, nodes, supervisor, mlflow, s3, data, folder / "disk", settings.outage_seconds, chance)
-    with ExitStack() as lasting:
-        for fault in plan_faults(settings.faults, kinds, report.steps, settings.seed):
-            _inflict(fault, stage, lasting)
-            report.faults.append(fault)
-            report.attempts = run.row.attempt
-            pause = "did not pause" if (took := fault.seconds_to_resume) is None else f"went on after {took:.0f} s"
-            _say(
-                f"{len(report.faults):3}. {fault.kind} at step {fault.step}: training {pause}, in attempt {report.attempts}."
-            )
-        set_pause(0)
-        run.finish(report.steps)
+    for fault in plan_faults(settings.faults, kinds, report.steps, settings.seed):
+        _inflict(fault, stage)
+        report.faults.append(fault)
+        report.attempts = run.row.attempt
+        pause = "did not pause" if (took := fault.seconds_to_resume) is None else f"went on after {took:.0f} s"
+        _say(f"{len(report.faults):3}. {fault.kind} at step {fault.step}: attempt {report.attempts} {pause}.")
+    set_pause(0)
+    run.finish(report.steps)
+    stage.lasting.close()
     wait_for("the supervisor to catch MLflow up", lambda: not run.row.is_untracked)
     report.attempts, report.comparisons = run.row.attempt, compare(run.folder, reference.folder)
 
 
-def _inflict(fault: Fault, stage: Stage, lasting: ExitStack) -> None:
+def _inflict(fault: Fault, stage: Stage) -> None:
     run = stage.run
     run.wait_for_step(fault.step)
     # Faults with no checkpoint between them are resubmitted ever more slowly, which would only make the drill long.
@@ -80,17 +78,16 @@ def _inflict(fault: Fault, stage: Stage, lasting: ExitStack) -> None:
     attempt, fault.step = run.attempt, run.step()
 
     if fault.kind in faults.LASTING:
-        _end(lasting)
-        lasting.enter_context(faults.LASTING[fault.kind](stage))
+        _end(stage.lasting)
+        stage.lasting.enter_context(faults.LASTING[fault.kind](stage))
         run.wait_for_step(run.step() + 1)
         return
     (faults.ENDING_THE_ATTEMPT | faults.OUTAGES)[fault.kind](stage)
-    set_pause(STEP_SECONDS)
     over = time.monotonic()
     held_at = run.step(attempt) if fault.kind in faults.OUTAGES else float("inf")
     run.wait_for("the next step", lambda: run.step() > (held_at if run.row.attempt == attempt.number else 0))
     fault.seconds_to_resume = round(time.monotonic() - over, 1)
-    _end(lasting)
+    _end(stage.lasting)
 
 
 def _has_gained_ground(run: ToyRun) -> bool:

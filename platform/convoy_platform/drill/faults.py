@@ -9,8 +9,8 @@ import shutil
 import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
@@ -42,6 +42,8 @@ class Stage:
     disk: Path
     outage_seconds: float
     chance: random.Random
+    lasting: ExitStack = field(default_factory=ExitStack)
+    """What is undone once training goes on after a fault."""
 
     def workers(self) -> list[psutil.Process]:
         return [process for node in self.nodes for process in node.processes() if _is_worker(process)]
@@ -100,10 +102,8 @@ def freeze_worker(stage: Stage) -> None:
 
 def freeze_driver(stage: Stage) -> None:
     """It comes back to life once the next attempt is training."""
-    attempt, driver = stage.run.row.attempt, stage.driver()
     set_pause(SLOW_STEP_SECONDS)  # its workers go on meanwhile
-    with _frozen([driver]):
-        stage.run.wait_for("the next attempt", lambda: stage.run.row.attempt > attempt and stage.run.step())
+    stage.lasting.enter_context(_frozen([stage.driver()]))
 
 
 def kill_in_save(stage: Stage) -> None:
