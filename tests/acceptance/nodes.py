@@ -45,7 +45,12 @@ class Machine:
 
     def start(self, *words, log, env):
         with log.open("ab") as output:
-            self._started.append(subprocess.Popen(self.command(*words), stdout=output, stderr=output, env=env))
+            # As a service would be. Ray's workers are niced, and would starve beside all else in this session.
+            process = subprocess.Popen(
+                self.command(*words), stdout=output, stderr=output, env=env, start_new_session=True
+            )
+        self._started.append(process)
+        return process
 
     @contextmanager
     def without(self, folder):

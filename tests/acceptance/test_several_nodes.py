@@ -22,7 +22,7 @@ from tests.helpers import LEARNS
 pytestmark = pytest.mark.acceptance
 
 FOR_ONE_MACHINE = ("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
-PATIENCE_SECONDS = 600
+PATIENCE_SECONDS = 900
 LONG_RUN = LEARNS | {"schedule.epochs": 10**6, "min_workers": 1, "checkpoint.every_steps": 10}
 
 
@@ -55,8 +55,15 @@ class Cluster:
         (disk := self._folder / machine.name).mkdir()
         machine.run("mount", "--bind", disk, self._ray_folder)
         own = [f"--node-ip-address={machine.address}", "--num-gpus=0", "--object-store-memory=100000000"]
-        machine.start(RAY, "start", "--block", *own, *options, log=(log := disk / "ray.log"), env=self._variables)
-        wait_until(lambda: "Ray runtime started" in log.read_text(), PATIENCE_SECONDS)
+        log = disk / "ray.log"
+
+        def starts():
+            ray = machine.start(RAY, "start", "--block", *own, *options, log=log, env=self._variables)
+            wait_until(lambda: "Ray runtime started" in log.read_text() or ray.poll(), PATIENCE_SECONDS)
+            return ray.poll() is None
+
+        # Ray gives a node 30 s to start, which a busy machine can miss.
+        assert any(starts() for _ in range(5)), log.read_text()
         return machine
 
     def convoy(self, *arguments, exit_code=0):
@@ -121,7 +128,7 @@ def test_a_run_carries_on_without_a_node_and_grows_again(cluster, tiny_data, req
     request.addfinalizer(lambda: cluster.convoy("stop", run.id, "--force"))
     wait_for_training(run, cluster.nodes, "submitted")
 
-    for fault, strike in {"killed": lambda node: node.kill(), "cut off": cluster.network.cut}.items():
+    for fault, strike in {"cut off": cluster.network.cut, "killed": lambda node: node.kill()}.items():
         # The leader's node when cut off, as it still reaches the storage and could go on writing.
         hosts = json.loads(run_folder(run.id).attempts()[-1].versions.read())["hosts"]
         (victim,) = (node for node in cluster.nodes if node.name == hosts[fault == "killed"])
