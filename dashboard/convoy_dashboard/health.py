@@ -1,12 +1,14 @@
-"""Whether Ray and MLflow answer. Threads ask, so that no page waits for a service that hangs."""
+"""Whether Ray, MLflow and a supervisor are there. Threads ask, so that no page waits for a service that hangs."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from convoy_platform import environment
 from convoy_platform.cluster.launch import jobs_address
 from convoy_platform.cluster.ray_http import Node, live_nodes
+from convoy_platform.runs.supervisors import is_supervised
 from convoy_platform.services.mlflow_server import check_mlflow, outside_address
 from convoy_workers.errors import ConvoyError
 
@@ -38,8 +40,8 @@ class Service:
     def state(self) -> str:
         if self.fault is None and self.has_answered:
             return "up"
-        is_own = self is MLFLOW and outside_address() is None
-        is_early = is_own and time.monotonic() - self.watched_since < STARTING_SECONDS
+        starts_with_this = self is SUPERVISOR or (self is MLFLOW and outside_address() is None)
+        is_early = starts_with_this and time.monotonic() - self.watched_since < STARTING_SECONDS
         return "starting" if not self.has_answered and (is_early or self.fault is None) else "down"
 
     def require(self) -> None:
@@ -53,8 +55,16 @@ def _nodes() -> list[Node]:
     return live_nodes(address)
 
 
+def _check_supervisor() -> None:
+    if not is_supervised(environment.cluster_name()):
+        raise ConvoyError("None has signed in for this cluster lately.")
+
+
 RAY = Service("Ray", "Jobs cannot be submitted or resumed. Results and curves are still here.", _nodes)
 MLFLOW = Service(
     "MLflow", "Runs carry on and these pages stay current. Only MLflow's own pages are away.", check_mlflow
 )
-SERVICES = (RAY, MLFLOW)
+SUPERVISOR = Service(
+    "Supervisor", "Until one does, lost runs are not resubmitted and the webhook is not called.", _check_supervisor
+)
+SERVICES = (RAY, MLFLOW, SUPERVISOR)

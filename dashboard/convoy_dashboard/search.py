@@ -35,7 +35,9 @@ class RunSearch(forms.Form):
 
 
 def queue() -> QuerySet[Run]:
-    return Run.objects.defer("summary", "comparison").filter(status=Status.QUEUED).order_by("queued_at")
+    """With the lost runs that a supervisor will put back in it. Those known from a folder alone were never queued."""
+    waiting = Q(status=Status.QUEUED) | Q(status=Status.LOST, queued_at__gt=0)
+    return Run.objects.defer("summary", "comparison").filter(waiting).order_by("queued_at")
 
 
 def usable_models(most: int = 200) -> list[tuple[str, str]]:

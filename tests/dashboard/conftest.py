@@ -9,6 +9,8 @@ from tests.services import program
 
 HOSTILE_NAME = '=1+1 <img src=x onerror=alert(1)> & "q"'
 HOSTILE_CLASS = "=<img src=x onerror=alert(2)>"
+on_one_database = pytest.mark.parametrize("site", ["sqlite"], indirect=True, scope="package")
+"""For slow tests of what no database has a part in."""
 
 
 @pytest.fixture(scope="package", params=["sqlite", "postgres"])

@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx
 import psutil
 
+from convoy_platform.runs.states import UNSETTLED
 from tests.command import convoy, start, wait_until
 from tests.helpers import LEARNS, TINY
 
@@ -46,7 +47,7 @@ class Visitor(httpx.Client):
     def ended(self, run_id):
         def shown():
             run = self.json(f"/api/runs/{run_id}")
-            return run if run["status"] not in ("queued", "running") else None
+            return run if run["status"] not in UNSETTLED else None
 
         return wait_until(shown)
 

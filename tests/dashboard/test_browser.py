@@ -3,7 +3,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.command import wait_until
-from tests.dashboard.conftest import HOSTILE_CLASS, HOSTILE_NAME
+from tests.dashboard.conftest import HOSTILE_CLASS, HOSTILE_NAME, on_one_database
 from tests.dashboard.site import QUICK
 
 expect.set_options(timeout=90_000)
@@ -109,6 +109,7 @@ def test_every_page_fits_a_phone_and_keeps_users_text_as_text(tab, owner, traine
     assert HOSTILE_CLASS in tab.locator(".xtick").all_text_contents()
 
 
+@on_one_database
 def test_zooming_reloads_the_points_and_the_theme_is_kept(tab, trained):
     tab.goto(f"/runs/{trained}/")
     whole = wait_until(lambda: points(tab))

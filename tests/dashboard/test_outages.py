@@ -1,10 +1,12 @@
 import pytest
 
 from tests.command import wait_until
+from tests.dashboard.conftest import on_one_database
 
 PAGES = ("/", "/new/", "/leaderboards/", "/papers/", "/data/", "/cluster/", "/try/")
 
 
+@on_one_database
 @pytest.mark.parametrize(("service", "process"), [("MLflow", "uvicorn"), ("Ray", "dashboard/dashboard.py")])
 def test_pages_answer_and_say_what_is_down(site, owner, data, trained, service, process):
     """The service is frozen, which is worse than dead: whoever asks it waits for ever."""

@@ -18,7 +18,7 @@ from convoy_platform.recipes.library import build_spec, shipped_recipe
 from tests.command import wait_until
 from tests.dashboard.conftest import HOSTILE_CLASS, HOSTILE_NAME
 from tests.dashboard.site import QUICK, field
-from tests.helpers import COLORS, encode
+from tests.helpers import COLORS, encode, run_in
 from tests.stored_runs import copy_of_run
 
 
@@ -69,6 +69,17 @@ def test_a_failed_run_says_why(owner, add_copy):
     assert failed not in owner.page("/leaderboards/")
 
 
+def test_a_lost_run_that_no_supervisor_knows_can_be_resumed_and_shows_its_alerts(site, owner, add_copy):
+    lost = add_copy(outcome={"status": "lost", "reason": "Worker 0 died."})
+    run_in(owner.json(f"/api/runs/{lost}")["folder"]).attempt(1).alert("The loss was <b>flat</b>.")
+    page = wait_until(
+        lambda: '"notice bad">The loss was &lt;b&gt;flat' in (page := owner.page(f"/runs/{lost}/")) and page
+    )
+    assert "no supervisor looks after it.</strong> Worker 0 died." in page and f"queued-{lost}" not in owner.page("/")
+    assert 'data-opens="resuming"' in page and 'id="resuming"' in page and 'id="stop"' not in page
+    assert "A resume cannot change seed" in owner.fill(f"/runs/{lost}/resume", {"seed": "5"}).text
+
+
 def test_a_clones_command_gives_the_same_spec(owner, trained):
     page = owner.page("/new/train/", clone=trained)
     assert field(page, "name") == HOSTILE_NAME
@@ -117,12 +128,17 @@ def test_requests_at_once_with_one_key_make_one_job(owner, data, trained):
     assert owner.ended(run_id)["protocol"]["crops"] == 10
 
 
-def test_the_queue_says_why_a_job_waits_and_can_be_reordered(owner, data, trained):
+def test_the_queue_says_why_a_job_waits_can_be_reordered_and_takes_a_lost_run_back(site, owner, data, trained):
     holder = owner.submit("train", recipe="vgg-a", data=data, settings=QUICK | {"schedule.epochs": 10**5})
     first, second = (owner.submit("eval", models=[trained], data=data) for _ in range(2))
     wait_until(lambda: f"Waiting behind {first}" in owner.page("/"))
     owner.fill(f"/runs/{second}/front")
     wait_until(lambda: f"Waiting behind {second}" in (page := owner.page("/")) and f"in use by {holder}" in page)
+    (driver,) = site.children(f"driver {second} 1")
+    driver.kill()
+    page = wait_until(lambda: "Resubmitted as attempt 2" in (page := owner.page(f"/runs/{second}/")) and page)
+    assert "The one before was lost: Its" in page and 'id="stop"' in page
+    assert re.findall(r'id="queued-([\w-]+)', owner.page("/"))[-2:] == [second, first]
     for run_id in (first, second, holder):
         owner.api("POST", f"/runs/{run_id}/stop")
         assert owner.ended(run_id)["status"] == "stopped"

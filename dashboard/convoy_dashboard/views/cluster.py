@@ -19,6 +19,7 @@ def page(request: HttpRequest) -> HttpResponse:
     context = {
         "ray": health.RAY,
         "mlflow": health.MLFLOW,
+        "supervisor": health.SUPERVISOR,
         "nodes": nodes,
         "totals": {
             key: sum(getattr(node, key) or 0 for node in nodes) for key in ("cpus", "free_cpus", "gpus", "free_gpus")

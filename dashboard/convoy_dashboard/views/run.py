@@ -17,10 +17,14 @@ from convoy_dashboard.views import evaluation
 from convoy_platform.recipes.layers import read_assignments
 from convoy_platform.runs.curves import history_of
 from convoy_platform.runs.records import run_folder
+from convoy_platform.runs.states import ACTIVE, Status
 from convoy_platform.runs.summary import LogReader, idle_seconds, last_lines
+from convoy_platform.runs.supervisors import is_supervised
+from convoy_platform.runs.table import Row, run_table
 from convoy_platform.specs import flatten
 from convoy_platform.tables import Figure, Table
 from convoy_workers.errors import ConvoyError
+from convoy_workers.run_folder import Outcome, read_record
 
 MESSAGES_SHOWN = 200
 RELATIVES_SHOWN = 50
@@ -31,12 +35,17 @@ def page(request: HttpRequest, run_id: str) -> HttpResponse:
     run = find(run_id)
     later = Run.objects.filter(sources__contains=run.id).defer("summary", "comparison").order_by("-created")
     stop = run_folder(run.id).attempt(run.summary["attempt"]).read_stop_request() if run.is_active else None
+    row = run_table().get(run.id)
+    row = row if row and row.attempt == run.summary["attempt"] else None
+    is_abandoned = run.status == Status.LOST and not (row and is_supervised(row.cluster))
     context: dict[str, Any] = {
         "run": run,
         "spec": run.summary["spec"],
         "settings": {key: as_typed(value) for key, value in flatten(run.summary["spec"]).items() if key != "per_model"},
         "log": last_lines(run.id, MESSAGES_SHOWN),
-        "is_stopping": stop is not None and stop.resume != "at once",
+        "is_stopping": stop is not None and stop.resume != "at once" and not is_abandoned,
+        "is_under_way": run.is_active and not is_abandoned,
+        "last_loss": _last_loss(row) if row and row.setbacks and row.status in ACTIVE else None,
         "submitter": Submission.objects.filter(run_id=run.id).values_list("user__username", flat=True).first(),
         "board": Result.objects.filter(run=run).values_list("board", flat=True).first(),
         "ancestors": _ancestors(run),
@@ -49,6 +58,11 @@ def page(request: HttpRequest, run_id: str) -> HttpResponse:
     if run.kind == "eval":
         context |= evaluation.context(request, run)
     return render(request, f"run_{run.kind}.html", context)
+
+
+def _last_loss(row: Row) -> str | None:
+    outcome = read_record(run_folder(row.id).attempt(row.attempt - 1).outcome, Outcome)
+    return outcome.reason if outcome else None
 
 
 def _ancestors(run: Run) -> list[Run | dict[str, str]]:
@@ -74,7 +88,7 @@ def act(request: HttpRequest, run_id: str, action: str) -> HttpResponse:
         match action:
             case "stop":
                 jobs.stop(run, force="force" in request.POST)
-            case "resume" if not run.is_active:  # a second click finds it resumed
+            case "resume" if run.status not in ACTIVE:  # a second click finds it resumed
                 jobs.resume(run, _changes_of(request, run))
             case "front":
                 jobs.move_to_front(run)
