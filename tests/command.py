@@ -32,8 +32,15 @@ def refusal(*arguments, **options):
     return convoy(*arguments, exit_code=1, **options)["error"]
 
 
+class _Started(subprocess.Popen):
+    def __exit__(self, kind, *rest):
+        if kind:
+            self.terminate()  # or a test that fails would wait for it for ever
+        super().__exit__(kind, *rest)
+
+
 def start(*arguments, **options):
-    return subprocess.Popen([CONVOY, *map(str, arguments), "--json"], stdout=subprocess.PIPE, text=True, **options)
+    return _Started([CONVOY, *map(str, arguments), "--json"], stdout=subprocess.PIPE, text=True, **options)
 
 
 def wait_until(condition, seconds=180):

@@ -3,13 +3,17 @@ import shutil
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 
+import httpx
 import psutil
 import pytest
 
 from tests.cluster.test_privacy import is_loopback, listening_addresses
 from tests.command import refusal, wait_until
 from tests.dashboard.site import QUICK, Visitor, running_site
+
+ALL_UP = dict.fromkeys(("ray", "mlflow", "supervisor"), "up")
 
 
 def django(*arguments, **variables):
@@ -21,7 +25,25 @@ def have_ended(processes):
     return not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in processes)
 
 
-def test_sigterm_stops_its_runs_with_a_checkpoint_and_ends_all_that_it_started(tmp_path, tiny_data):
+def states(owner):
+    with suppress(httpx.TransportError):
+        return {name: state for name, state in owner.json("/api/cluster").items() if name != "nodes"}
+    return None
+
+
+def kill_all(processes):
+    assert processes
+    for process in processes:
+        process.kill()
+    wait_until(lambda: have_ended(processes))
+
+
+def service(site, word):
+    """Without the process that ties it to `convoy up`."""
+    return [each for each in site.children(word) if each.ppid() != site.process.pid]
+
+
+def test_it_pauses_and_resumes_its_runs_restarts_its_services_and_leaves_nothing_behind(tmp_path, tiny_data):
     with running_site(tmp_path) as site:
         owner = Visitor(site.address, site.link)
         assert "Pack a data set" in owner.page("/") and "no data set yet" in owner.page("/new/")
@@ -34,7 +56,7 @@ def test_sigterm_stops_its_runs_with_a_checkpoint_and_ends_all_that_it_started(t
         started = site.process.children(recursive=True)
     wait_until(lambda: have_ended(started), seconds=10)
     run = site.convoy("show", run_id)
-    assert run["status"] == "stopped" and run["reason"] == f"On request, at step {run['step']}."
+    assert run["status"] == "stopped" and run["reason"] == f"Until `convoy up` is started again, at step {run['step']}."
 
     # The index is disposable, and SIGKILL leaves nothing behind either.
     for file in (tmp_path / "home").glob("dashboard.db*"):
@@ -44,9 +66,36 @@ def test_sigterm_stops_its_runs_with_a_checkpoint_and_ends_all_that_it_started(t
         secret_as_classes = {"source": data, "dest": "copy", "classes": "home/secret-key"}
         assert "holds secrets" in owner.api("POST", "/pack", secret_as_classes).json()["error"]
         wait_until(lambda: run_id in owner.page("/"))
+        assert owner.json(f"/api/runs/{run_id}")["attempt"] == 2
+        owner.api("POST", f"/runs/{run_id}/stop")
+        assert owner.ended(run_id)["status"] == "stopped"
+
+        wait_until(lambda: states(owner) == ALL_UP)
+        site.process.suspend()  # or the supervisor would be back before the page could miss it
+        try:
+            kill_all(service(site, "supervisor"))
+            wait_until(lambda: "Supervisor is down" in owner.page("/cluster/"))
+            kill_all(service(site, "mlflow server") + service(site, "convoy_dashboard"))
+        finally:
+            site.process.resume()
+        wait_until(lambda: states(owner) == ALL_UP)
+        assert owner.get("/mlflow/").status_code == 200
         started = site.process.children(recursive=True)
         site.process.kill()
     wait_until(lambda: have_ended(started), seconds=60)
+
+
+@pytest.mark.acceptance
+def test_a_run_outlives_the_embedded_ray(tmp_path, tiny_data):
+    with running_site(tmp_path) as site:
+        owner, data = Visitor(site.address, site.link), str(shutil.copytree(tiny_data, site.root / "tiny"))
+        run_id = owner.submit("train", recipe="vgg-a", data=data, settings=QUICK | {"schedule.epochs": 10**5})
+        wait_until(lambda: site.convoy("show", run_id)["step"])
+        kill_all([each for each in site.children("gcs_server") if each.name() == "gcs_server"])
+        wait_until(lambda: (run := site.convoy("show", run_id))["attempt"] > 1 and run["progress"], seconds=400)
+        wait_until(lambda: states(owner) == ALL_UP)
+        assert owner.ended(owner.submit("pack", source=data, dest=str(site.root / "again")))["status"] == "finished"
+    assert site.convoy("show", run_id)["reason"].startswith("Until `convoy up` is started again")
 
 
 def test_production_settings_pass_djangos_checks_and_the_migrations_are_whole():

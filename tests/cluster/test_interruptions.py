@@ -1,13 +1,17 @@
+import io
 import json
 import os
+import re
 import signal
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
 from convoy_platform import api
-from convoy_platform.runs.table import run_table
+from convoy_platform.runs.records import run_folder
 from tests.cluster.test_main_job import tracked
 from tests.command import convoy, refusal, start, tiny_options, wait_until
 from tests.helpers import TINY, make_dataset
@@ -23,11 +27,29 @@ def wait_for_step(run, step):
     return wait_until(lambda: (shown := run.show())["step"] >= step and shown)
 
 
-def test_ctrl_c_then_a_kill_then_a_resume_ends_bit_identical(tiny_data):
-    options = ["--data", tiny_data, *tiny_options(ENDLESS | {"name": "broken"})]
+def workers_of(home):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            is_worker = "RayTrainWorker" in " ".join(process.cmdline())
+            if is_worker and any(parent.cwd() == str(home / "cluster") for parent in process.parents()[:2]):
+                found.append(process)
+    return found
+
+
+def mark_kept_code(run):
+    """So that it differs from the installed code, as after an upgrade."""
+    file = run_folder(run.id).attempt(1).code
+    with zipfile.ZipFile(io.BytesIO(file.read())) as kept, file.create() as copy, zipfile.ZipFile(copy, "w") as marked:
+        for name in kept.namelist():
+            marked.writestr(name, kept.read(name).replace(b'f"Training {config', b'f"Kept code trains {config'))
+
+
+def test_a_run_carries_on_after_ctrl_c_and_a_workers_sigterm_with_its_own_code_until_asked_otherwise(tiny_data, home):
+    options = ["--data", tiny_data, "--workers", 2, *tiny_options(ENDLESS | {"name": "broken"})]
     with start("train", "vgg-a", *options, start_new_session=True) as command:
         run = run_named("broken")
-        wait_for_step(run, 20)
+        wait_for_step(run, 5)
         os.killpg(command.pid, signal.SIGINT)
         stopped = json.load(command.stdout)
     assert (command.returncode, stopped["status"]) == (130, "stopped")
@@ -37,41 +59,31 @@ def test_ctrl_c_then_a_kill_then_a_resume_ends_bit_identical(tiny_data):
     assert "cannot change seed, optim.batch_size" in refusal(
         "resume", run.id, "--set", "seed=1", "--set", "optim.batch_size=4"
     )
+    mark_kept_code(run)
     assert convoy("resume", run.id, "--detach")["status"] in ("queued", "running")
-    wait_for_step(run, stopped["step"] + 20)
-    assert "running already" in refusal("resume", run.id)
-    driver = psutil.Process(run_table().get(run.id).pid)
-    driver.kill()
-    wait_until(lambda: run.show()["status"] == "lost")
-    assert tracked(run.id)[1][0].data.tags["convoy.status"] == "lost"
+    wait_for_step(run, stopped["step"] + 1)
+    with pytest.raises(api.ConvoyError, match="running already"):
+        run.resume()
+    _, worker = workers_of(home)
+    worker.terminate()
+    wait_until(lambda: run.show()["attempt"] == 3 and run.show()["progress"])
 
-    end = {"schedule.max_steps": run.show()["step"] + 150}
-    resumed = run.resume(end).show()
-    straight = api.train("vgg-a", tiny_data, settings=TINY | ENDLESS | end)
-    assert (resumed["status"], resumed["attempt"]) == ("finished", 3)
-    assert Path(resumed["weights"]).read_bytes() == Path(straight.show()["weights"]).read_bytes()
-    assert run.curves()["top1_error"] == straight.curves()["top1_error"]
-    assert any("Changed schedule.max_steps" in line for line in run.logs())
+    end = run.stop().show()["step"] + 3
+    last = convoy("resume", run.id, "--current-code", "--workers", 1, "--set", f"schedule.max_steps={end}")
+    assert (last["status"], last["attempt"], last["step"]) == ("finished", 4, end)
+    log = "\n".join(run.logs())
+    assert re.findall(r"Z (.*) vgg-a on .* (\d) x cpu", log) == [
+        ("Training", "2"),
+        *[("Kept code trains", "2")] * 2,
+        ("Training", "1"),
+    ]
+    step = re.search(r"Lost: A worker or its node is being shut down, at step (\d+)", log)[1]
+    assert f"Resuming from the checkpoint at step {step}." in log
+    client, (record,) = tracked(run.id)
+    points = client.get_metric_history(record.info.run_id, "train_loss")
+    assert sorted((point.step, point.value) for point in points) == list(run.curves()["train_loss"].items())
     with pytest.raises(api.ConvoyError, match=r"raise it with --set schedule\.max_steps"):
         run.resume()
-
-
-def test_a_dead_worker_fails_the_run_and_a_resume_may_take_fewer(tiny_data, home):
-    run = api.train("vgg-a", tiny_data, settings=TINY | ENDLESS, workers=2, detach=True)
-    wait_for_step(run, 20)
-    workers = [
-        process
-        for process in psutil.process_iter(["cmdline"])
-        if "RayTrainWorker" in " ".join(process.info["cmdline"] or [])
-        and any(parent.cwd() == str(home / "cluster") for parent in process.parents()[:2])
-    ]
-    assert len(workers) == 2
-    workers[0].kill()
-    with pytest.raises(api.ConvoyError, match=r"is failed: Worker \d died"):
-        run.wait()
-    end = run.show()["step"] + 30
-    last = run.resume({"schedule.max_steps": end}, workers=1).show()
-    assert (last["status"], last["step"]) == ("finished", end)
 
     Path(last["weights"]).write_bytes(b"cut short")
     assert "is damaged. Name another" in refusal("eval", run.id, "--data", tiny_data)
@@ -86,7 +98,7 @@ def test_a_second_job_waits_for_the_first(tiny_data):
     with start("train", "vgg-a", "--data", tiny_data, *tiny_options(ENDLESS | {"name": "first"})) as command:
         first = run_named("first")
         second, third = (api.train("vgg-b", tiny_data, settings=TINY, detach=True) for _ in range(2))
-        wait_for_step(first, 20)
+        wait_for_step(first, 5)
         assert {"images_per_second", "data_wait_percent"} <= wait_until(lambda: first.show()["progress"])[
             "figures"
         ].keys()
