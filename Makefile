@@ -31,4 +31,7 @@ benchmarks: install
 	$(BIN)/python -m benchmarks.loader "$(DATA)"
 	$(BIN)/python -m benchmarks.step
 	$(BIN)/python -m benchmarks.scale "$(DATA)"
+	$(BIN)/python -m benchmarks.mixing
+	$(BIN)/python -m benchmarks.store
+	$(BIN)/python -m benchmarks.checkpoint
 	$(BIN)/python -m benchmarks.dashboard .venv/dashboard-benchmark

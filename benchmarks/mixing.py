@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from convoy_workers.data.manifest import INDEX_ROW
-from convoy_workers.data.order import order_epoch
+from convoy_workers.data.order import EMPTY, order_epoch
 
 IMAGES, SHARDS, CLASSES, IMAGE_BYTES, BATCH = 1_281_167, 1024, 1000, 110_000, 256
 
@@ -38,6 +38,14 @@ def shuffled_labels(labels, batch_size):
     )
 
 
+def images_held(order):
+    """On average over the steps: read, and not yet used."""
+    steps, lanes = np.nonzero(order.reads != EMPTY)
+    reads = order.reads[steps, lanes]
+    first_steps = steps[np.unique(reads, return_index=True)[1]]
+    return (steps - first_steps[reads]).sum() / len(order.reads)
+
+
 def main():
     index, rows = np.zeros(IMAGES, INDEX_ROW), np.arange(IMAGES)
     index["shard"], index["size"], in_order = rows * SHARDS // IMAGES, IMAGE_BYTES, rows * CLASSES // IMAGES
@@ -51,7 +59,10 @@ def main():
         index["label"] = seen
         order = order_epoch(index, BATCH, 0, 0)
         megabytes = IMAGE_BYTES * (np.diff(order.read_rows) + 1).mean() / 1e6
-        print(f"{name}: {mixing(labels[order.samples[:-1]])}, {len(order.read_rows):,} reads of {megabytes:.2f} MB")
+        print(
+            f"{name}: {mixing(labels[order.samples[:-1]])}, {len(order.read_rows):,} reads of {megabytes:.2f} MB, "
+            f"{IMAGE_BYTES * images_held(order) / 1e9:.2f} GB held"
+        )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What a larger data set costs: time to open it and to resume in it, and the peak memory of training on it.
+"""What a larger data set costs: time to open it, and the peak memory of training on it.
 
 The sets are made by listing the shards of DEST's train split again and again, so they take no room on disk.
 
@@ -6,23 +6,16 @@ python -m benchmarks.scale DEST
 """
 
 import argparse
-import hashlib
-import io
 import multiprocessing
 import resource
-import statistics
 import tempfile
 import time
 
 import joblib
-import numpy as np
 import torch
 
-from benchmarks.repetition import repeated
-from convoy_workers.data.augmentation import Augmentation
-from convoy_workers.data.config import AugmentConfig
-from convoy_workers.data.loader import TrainLoader
-from convoy_workers.data.manifest import MANIFEST_FILE, StoredFile, open_dataset
+from benchmarks.repetition import enlarge
+from convoy_workers.data.manifest import open_dataset
 from convoy_workers.data.order import order_epoch
 from convoy_workers.run_folder import RunFolder
 from convoy_workers.storage import locate
@@ -31,20 +24,6 @@ from convoy_workers.training.loop import train
 from convoy_workers.world import enter_world
 
 IMAGENET = 1_281_167
-
-
-def enlarge(data, samples, folder):
-    dataset = open_dataset(data)
-    split, rows = dataset.describe_split("train"), repeated(dataset.open_split("train"), samples).index
-    copies = len(rows) // split.samples
-    np.save(content := io.BytesIO(), rows)
-    (locate(folder) / "index.npy").write(content.getvalue())
-    stored = StoredFile(path="index.npy", size=content.tell(), sha256=hashlib.sha256(content.getvalue()).hexdigest())
-    shards = [shard.model_copy(update={"path": str(dataset.folder / shard.path)}) for shard in split.shards] * copies
-    enlarged = split.model_copy(update={"samples": len(rows), "shards": shards, "index": stored})
-    manifest = dataset.manifest.model_copy(update={"splits": {"train": enlarged}})
-    (locate(folder) / MANIFEST_FILE).write(manifest.model_dump_json())
-    return folder
 
 
 def peak_megabytes_of_training(data, batch_size):
@@ -59,19 +38,6 @@ def peak_megabytes_of_training(data, batch_size):
     with tempfile.TemporaryDirectory() as run:
         train(config, RunFolder(locate(run)).attempt(1), enter_world(torch.device("cpu"), joblib.cpu_count()))
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
-def seconds_to_first_batch(data, steps, rounds=7):
-    """For each step, the median from opening the set to holding that step's batch."""
-
-    def once(step):
-        began = time.perf_counter()
-        dataset = open_dataset(data)
-        augmentation = Augmentation(AugmentConfig(), 224, dataset.manifest)
-        list(TrainLoader(dataset.open_split("train"), augmentation, 256, 0, slice(None), 2).batches(step, step + 1))
-        return time.perf_counter() - began
-
-    return map(statistics.median, zip(*([once(step) for step in steps] for _ in range(rounds)), strict=True))
 
 
 def in_new_process(function, *arguments):
@@ -97,8 +63,6 @@ def main():
             f"{len(split):,} samples in {len(split.shards):,} shards: opened in {opened - began:.2f} s, "
             f"an epoch ordered in {time.perf_counter() - opened:.2f} s"
         )
-        early, late = seconds_to_first_batch(folder, (10, 370_000))
-        print(f"the first batch of a resume: {early:.2f} s at step 10, {late:.2f} s at step 370,000")
 
 
 if __name__ == "__main__":
