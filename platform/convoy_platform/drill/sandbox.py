@@ -114,6 +114,7 @@ def _environment(folder: Path, is_isolated: bool) -> dict[str, str]:
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_AUTH_TOKEN_PATH": str(folder / "token"),
+        "REPORTER_UPDATE_INTERVAL_MS": "600000",  # each Ray node would keep measuring the whole machine
         "AWS_ACCESS_KEY_ID": "drill",
         "AWS_SECRET_ACCESS_KEY": secrets.token_hex(16),
         "AWS_EC2_METADATA_DISABLED": "true",

@@ -28,8 +28,9 @@ T = TypeVar("T")
 PATIENCE_SECONDS = 400
 RAY = (sys.executable, "-P", "-m", "ray.scripts.scripts")
 NODE_OPTIONS = (
-    *("--block", "--num-gpus=0", "--object-store-memory=100000000"),
+    *("--block", "--num-gpus=0", "--object-store-memory=100000000", "--include-log-monitor=false"),
     *("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"),
+    "--ray-client-server-port=0",
 )
 
 
