@@ -1,4 +1,4 @@
-"""Data sets on SeaweedFS, an emulator of Google Cloud Storage and a web server, through a wire that counts and fails."""
+"""Data sets on SeaweedFS, a GCS emulator and a web server, through a wire that counts and fails."""
 
 import base64
 import signal
