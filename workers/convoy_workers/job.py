@@ -12,7 +12,7 @@ import torch
 
 from convoy_workers.data.manifest import MANIFEST_FILE, open_dataset
 from convoy_workers.doctor.examination import examine
-from convoy_workers.errors import ConvoyError
+from convoy_workers.errors import ConvoyError, Outage
 from convoy_workers.evaluation.cache_folder import posterior_cache_beside
 from convoy_workers.evaluation.config import EvalConfig
 from convoy_workers.evaluation.job import evaluate
@@ -36,14 +36,13 @@ def run_rank(folder: str, number: int, device: str, cores: int, is_leaving: Call
 
 def _compute(attempt: AttemptFolder, world: World) -> Outcome:
     worker = f"Worker {world.rank} on {socket.gethostname()}"
+    unseen = Outage if attempt.number > 1 else ConvoyError  # after a restart, a share may be mounted late
     if not patiently(attempt.record.exists):
-        raise ConvoyError(
-            f"{worker} cannot see {attempt.location}. Set CONVOY_STORAGE to storage that all nodes share."
-        )
+        raise unseen(f"{worker} cannot see {attempt.location}. Set CONVOY_STORAGE to storage that all nodes share.")
     spec = json.loads(patiently(attempt.record.read))["spec"]
     with explained(f"{worker} cannot read {spec['data']}"):
         if not patiently((locate(spec["data"]) / MANIFEST_FILE).exists):
-            raise ConvoyError(f"{worker} finds no data set at {spec['data']}. Every node needs it at that address.")
+            raise unseen(f"{worker} finds no data set at {spec['data']}. Every node needs it at that address.")
     check_data_unchanged(attempt.run, open_dataset(spec["data"]))  # it may have been packed anew while the run waited
     hosts = world.gather(socket.gethostname())
     if world.is_leader:

@@ -9,11 +9,10 @@ from typing import Self
 from pydantic import BaseModel, Field, ValidationError
 
 from convoy_workers.run_folder import AttemptFolder, Outcome, StopRequest, read_record
-from convoy_workers.storage import LocalPath
+from convoy_workers.storage import LocalPath, Location
 
 EXCHANGE_SECONDS = 0.5
-REMOTE_EXCHANGE_SECONDS = 3
-"""Object stores charge by the request, so a job on one slows to this once it is no longer new."""
+REMOTE_POLL_SECONDS = 3
 NEW_SECONDS = 300
 RATE_WINDOW_SECONDS = 60
 
@@ -32,6 +31,11 @@ def read_progress(attempt: AttemptFolder) -> Progress | None:
         return read_record(attempt.progress, Progress)
     except (OSError, ValidationError):  # on an object store, a read can straddle two versions
         return None
+
+
+def poll_seconds(place: Location, began: float, quick: float) -> float:
+    """Object stores charge by the request, so whatever polls one slows down once it is no longer new."""
+    return quick if isinstance(place, LocalPath) or time.monotonic() - began < NEW_SECONDS else REMOTE_POLL_SECONDS
 
 
 class Interrupted(Exception):
@@ -70,11 +74,9 @@ class Monitor:
             raise Interrupted(self.stop_request.outcome())
 
     def _exchange_until_closed(self) -> None:
-        is_local, began = isinstance(self._attempt.location, LocalPath), time.monotonic()
+        began = time.monotonic()
         self._exchange()
-        while not self._closing.wait(
-            EXCHANGE_SECONDS if is_local or time.monotonic() - began < NEW_SECONDS else REMOTE_EXCHANGE_SECONDS
-        ):
+        while not self._closing.wait(poll_seconds(self._attempt.location, began, EXCHANGE_SECONDS)):
             self._exchange()
 
     def _exchange(self) -> None:

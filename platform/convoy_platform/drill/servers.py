@@ -26,11 +26,10 @@ from convoy_workers.storage import Location, locate
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 400
-RAY = (sys.executable, "-P", "-m", "ray.scripts.scripts")
-NODE_OPTIONS = (
+START_NODE = (
+    *(sys.executable, "-P", "-m", "convoy_platform.cluster.loopback_node", "start"),
     *("--block", "--num-gpus=0", "--object-store-memory=100000000", "--include-log-monitor=false"),
     *("--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"),
-    "--ray-client-server-port=0",
 )
 
 
@@ -77,11 +76,11 @@ class Server(Service):
 class RayNode(Server):
     """With a folder of its own, as on a machine of its own."""
 
-    def __init__(self, name: str, command: Sequence[str], folder: Path) -> None:
+    def __init__(self, name: str, options: Sequence[str], folder: Path) -> None:
         self._folder = folder / name
         super().__init__(
             name,
-            [*command, *NODE_OPTIONS, f"--node-name={name}", f"--temp-dir={self._folder}"],
+            [*START_NODE, *options, f"--node-name={name}", f"--temp-dir={self._folder}"],
             lambda: any(node.name == name for node in live_nodes(environment.cluster_name())),
         )
 
@@ -93,10 +92,9 @@ class RayNode(Server):
 def ray_cluster(folder: Path, nodes: int) -> list[Server]:
     """The head, which has no CPUs to give, and then nodes with one each."""
     port, jobs = free_port(), environment.cluster_name()
-    head = [*RAY, "start", "--head", "--num-cpus=0", f"--port={port}", f"--dashboard-port={jobs.rpartition(':')[2]}"]
-    node = [sys.executable, "-P", "-m", "convoy_platform.cluster.loopback_node", "start", "--num-cpus=1"]
-    commands = {"head": head} | {f"node-{n}": [*node, f"--address=127.0.0.1:{port}"] for n in range(1, nodes + 1)}
-    return [RayNode(name, command, folder) for name, command in commands.items()]
+    head = ["--head", "--num-cpus=0", f"--port={port}", f"--dashboard-port={jobs.rpartition(':')[2]}"]
+    node = ["--num-cpus=1", f"--address=127.0.0.1:{port}"]
+    return [RayNode("head", head, folder), *(RayNode(f"node-{n + 1}", node, folder) for n in range(nodes))]
 
 
 def supervisor() -> Server:
@@ -113,7 +111,7 @@ def mlflow(folder: Path, port: int) -> Server:
 
 def s3_store(folder: Path, port: int) -> Server:
     probe = in_bucket("probe", port)
-    return Server("S3", seaweed_command(folder, port), lambda: (probe.write("up"), probe.read()))
+    return Server("S3", seaweed_command(folder, port), lambda: probe.write("up"))
 
 
 def in_bucket(prefix: str, port: int) -> Location:

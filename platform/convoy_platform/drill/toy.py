@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import TypeVar
 from convoy_platform.demo import write_digits
 from convoy_platform.drill.plan import DrillSettings
 from convoy_platform.drill.sandbox import STEPS_IN_AN_EPOCH
-from convoy_platform.drill.servers import RAY, Problem, wait_for
+from convoy_platform.drill.servers import Problem, wait_for
 from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.states import UNSETTLED, Status
 from convoy_platform.runs.table import Row, run_table
@@ -24,6 +25,7 @@ from convoy_workers.storage import Location, locate
 
 T = TypeVar("T")
 
+RAY = (sys.executable, "-P", "-m", "ray.scripts.scripts")
 WORKERS = 2
 BATCH = 16
 TRAIN_IMAGES = STEPS_IN_AN_EPOCH * BATCH - 3

@@ -33,6 +33,7 @@ from convoy_platform.runs.table import Row, run_table
 from convoy_platform.specs import ClusterJob, EvalSpec, JobSpec, TrainingJob, TrainSpec, parse
 from convoy_platform.tracking import mlflow_record
 from convoy_workers.errors import ConvoyError, Outage
+from convoy_workers.progress import poll_seconds
 from convoy_workers.run_folder import StopRequest
 from convoy_workers.storage import locate
 
@@ -125,6 +126,7 @@ def wait(
     run_id: str, on_poll: Callable[[Row], None] = lambda row: None, until: Callable[[Row], bool] = lambda row: False
 ) -> Row:
     """Until the run has ended for good, or is lost where nothing can resubmit it."""
+    began = time.monotonic()
     while True:
         with suppress(OSError, Outage, DBAPIError):  # to give up on an outage would stop a run that is attached
             row = registry.current(run_id)
@@ -133,7 +135,7 @@ def wait(
                 return row
             if row.status == Status.LOST and not ensure_supervisor(row.cluster):
                 return row
-        time.sleep(POLL_SECONDS)
+        time.sleep(poll_seconds(environment.runs_location(), began, POLL_SECONDS))
 
 
 def delete(run_id: str) -> None:
