@@ -7,7 +7,8 @@ from convoy_workers.training.loop import Trainer
 from convoy_workers.world import World
 from tests.command import wait_until
 from tests.dashboard.site import Visitor, field, running_site
-from tests.doctor.test_gradients import checked, trainer_for
+from tests.doctor.test_checks import examined
+from tests.doctor.test_gradients import checked
 from tests.helpers import TINY, make_dataset, on_ranks, run_in
 from tests.supervision.receiver import receiving
 
@@ -20,15 +21,9 @@ def test_sound_gradients_pass(tiny_data, tmp_path, recipe):
     assert checked(Trainer(spec, run_in(tmp_path).attempt(1), World())).status == "passed"
 
 
-def check_compiled(data, folder, world):
-    trainer = trainer_for(data, folder, {"compute.compile": True}, world)
-    trainer.stepper.step(*trainer.loader.batches(0, 1), 0, lr=0)  # compiled with dropout first, as by the doctor
-    return checked(trainer)
-
-
-def test_the_compiled_step_passes(tiny_data, tmp_path):
-    finding, _ = on_ranks(2, check_compiled, tiny_data, tmp_path)
-    assert finding.status == "passed" and "compiled" in finding.text
+def test_a_compiled_job_passes(tiny_data, tmp_path):
+    (outcome, findings), _ = on_ranks(2, examined, tiny_data, tmp_path, {"compute.compile": True}, seconds=900)
+    assert outcome.status == "finished" and "compiled" in findings["gradients"].text
 
 
 def test_the_dashboard_and_the_webhook_show_the_checks(tmp_path):

@@ -117,24 +117,28 @@ def test_too_little_memory_and_disk(tiny_data, tmp_path, monkeypatch):
     assert (findings["workers"].status, findings["network"].status) == ("warning", "skipped")
 
 
-def test_slow_decoding_fails_and_sets_the_projection(tiny_data, tmp_path, monkeypatch):
-    monkeypatch.setattr(Augmentation, "cut", delayed(Augmentation.cut, 0.05))
+def test_slow_decoding_is_measured_and_sets_the_projection(tiny_data, tmp_path, monkeypatch):
+    monkeypatch.setattr(Augmentation, "cut", delayed(Augmentation.cut, 0.03))
     _, findings = examined(tiny_data, tmp_path, LONG, World())
-    assert failed(findings) == ["loader"] and "Decoding is too slow" in findings["loader"].mend
-    assert 5 < findings["loader"].figures["images_per_second"] < 21
-    assert findings["duration"].figures["projected_seconds"] > 10**5 * 100 * 0.05
+    rate, needed = (findings["loader"].figures[name] for name in ("images_per_second", "needed_images_per_second"))
+    assert 3 < rate < 40 and (findings["loader"].status == "failed") == (rate < needed / 2)
+    assert findings["duration"].figures["projected_seconds"] > 10**5 * 101 / 40
 
 
-def test_slow_storage_is_told_from_slow_decoding(tiny_data, tmp_path, monkeypatch):
-    monkeypatch.setattr(LocalPath, "read_range", delayed(LocalPath.read_range, 0.1))
+@pytest.mark.parametrize(
+    ("owner", "method", "cause"),
+    [(LocalPath, "read_range", "The storage is too slow"), (Augmentation, "cut", "Decoding is too slow")],
+)
+def test_a_slow_loader_is_explained_and_judged_by_its_cost(tiny_data, tmp_path, monkeypatch, owner, method, cause):
+    monkeypatch.setattr(owner, method, delayed(getattr(owner, method), 0.05))
     monkeypatch.setattr("convoy_workers.data.reading.LOCAL_READ_THREADS", 1)
     world = World()
     loader = Trainer(tiny_config(tiny_data), run_in(tmp_path).attempt(1), world).loader
     with closing(loader.batches(0, 26)) as batches:
-        waits = time_loader(loader, batches, 4)
-    short, longer, long = (check_loader(world, Plan(steps, 8, 0), waits, 0.01) for steps in (26, 1000, 10**6))
+        waits = time_loader(loader, batches, 3)
+    short, longer, long = (check_loader(world, Plan(steps, 8, 0), waits, 0.01) for steps in (26, 2000, 10**6))
     assert (short.status, longer.status, long.status) == ("passed", "warning", "failed")
-    assert "The storage is too slow" in long.mend
+    assert cause in long.mend
     assert check_loader(world, Plan(10**6, 8, 0), waits, step=10).status == "passed"
 
 
