@@ -136,8 +136,8 @@ def test_the_queue_says_why_a_job_waits_can_be_reordered_and_takes_a_lost_run_ba
     wait_until(lambda: f"Waiting behind {second}" in (page := owner.page("/")) and f"in use by {holder}" in page)
     (driver,) = site.children(f"driver {second} 1")
     driver.kill()
-    page = wait_until(lambda: "Resubmitted as attempt 2" in (page := owner.page(f"/runs/{second}/")) and page)
-    assert "The one before was lost: Its" in page and 'id="stop"' in page
+    page = wait_until(lambda: "The one before was lost: Its" in (page := owner.page(f"/runs/{second}/")) and page)
+    assert "<strong>Resubmitted as attempt 2." in page and 'id="stop"' in page
     assert re.findall(r'id="queued-([\w-]+)', owner.page("/"))[-2:] == [second, first]
     for run_id in (first, second, holder):
         owner.api("POST", f"/runs/{run_id}/stop")
