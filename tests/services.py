@@ -1,6 +1,5 @@
 """Real servers on loopback, as fixtures."""
 
-import json
 import os
 import shutil
 import socket
@@ -15,6 +14,7 @@ import psutil
 import pytest
 from pyarrow.fs import S3FileSystem
 
+from convoy_platform.drill.seaweed import free_port, remove_seaweed_sockets, seaweed_command
 from tests.command import wait_until
 
 
@@ -27,11 +27,6 @@ def skip_outside_ci(reason):
 def program(name, more_folders=()):
     found = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, more_folders)]))
     return found or skip_outside_ci(f"needs the program `{name}`")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 @contextmanager
@@ -89,24 +84,14 @@ def s3_address(tmp_path_factory):
 
 @contextmanager
 def s3_server(folder):
-    weed = program("weed")
-    keys = {"accessKey": S3_KEYS["AWS_ACCESS_KEY_ID"], "secretKey": S3_KEYS["AWS_SECRET_ACCESS_KEY"]}
-    identity = {"name": "convoy", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
-    (folder / "keys.json").write_text(json.dumps({"identities": [identity]}))
-    ports = {
-        f"{part}.port{kind}": free_port() for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-    }
-    command = [
-        *(weed, "server", "-s3", f"-dir={folder}", f"-s3.config={folder}/keys.json"),
-        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false"),
-        *("-master.volumeSizeLimitMB=64", "-volume.max=50"),
-        *(f"-{name}={port}" for name, port in ports.items()),
-    ]
-    endpoint = f"127.0.0.1:{ports['s3.port']}"
-    with serving(command, ports["s3.port"], cwd=folder) as process:
+    program("weed")
+    port = free_port()
+    with serving(seaweed_command(folder, port), port, cwd=folder) as process:
+        endpoint = f"127.0.0.1:{port}"
         store = S3FileSystem(endpoint_override=endpoint, scheme="http", region="us-east-1", allow_bucket_creation=True)
         store.create_dir("bucket")
-        yield S3Server(ports["s3.port"], process)
+        yield S3Server(port, process)
+    remove_seaweed_sockets(folder)
 
 
 @pytest.fixture(scope="session")

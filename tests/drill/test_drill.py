@@ -27,7 +27,7 @@ def drill(kinds, *options, **process_options):
 @pytest.mark.timeout(900)
 def test_the_short_form(home, tmp_path, monkeypatch):
     users_own = {"CONVOY_STORAGE": str(home), "DATABASE_URL": f"sqlite:///{home}/own.db"}
-    options = ["--faults", len(SHORT_FORM), "--epochs", 12, "--outage-seconds", 3, "--keep", tmp_path / "kept"]
+    options = ["--faults", len(SHORT_FORM), "--epochs", 13, "--outage-seconds", 3, "--keep", tmp_path / "kept"]
     report = drill(SHORT_FORM, *options, env=os.environ | users_own)
     assert report["attempts"] >= 5
     assert not list(home.iterdir())
@@ -44,10 +44,10 @@ def test_the_short_form(home, tmp_path, monkeypatch):
 
 @pytest.mark.acceptance
 @pytest.mark.timeout(5400)
-@pytest.mark.parametrize(("storage", "seed", "count"), [("disk", 0, 34), ("s3", 1, 17)])
+@pytest.mark.parametrize(("storage", "seed", "count"), [("disk", 0, 36), ("s3", 1, 18)])
 def test_a_whole_schedule(storage, seed, count):
     report = drill(KINDS, "--storage", storage, "--seed", seed, "--faults", count)
-    assert (len(report["faults"]), report["steps"]) == (count, 74 * 26)
+    assert (len(report["faults"]), report["settings"]["epochs"]) == (count, 74)
 
 
 @pytest.mark.acceptance

@@ -5,17 +5,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from convoy_platform.drill import faults
-from convoy_platform.drill.plan import FIRST_STEP, KINDS, LAST_STEPS_SPARED, DrillSettings, Report, plan_faults
+from convoy_platform.drill.plan import FIRST_STEP, KINDS, STEPS_NEEDED, DrillSettings, Report, plan_faults
 from tests.command import refusal
 
 
 @given(st.integers(1, 80), st.lists(st.sampled_from(KINDS), min_size=1, unique=True), st.integers(0, 2**32))
 def test_a_plan_follows_from_its_seed_and_gives_every_kind_its_turn(count, kinds, seed):
-    plan = plan_faults(count, kinds, 1924, seed)
-    assert plan == plan_faults(count, kinds, 1924, seed)
-    steps, turns = [fault.step for fault in plan], Counter(fault.kind for fault in plan)
-    assert len(plan) == count and steps == sorted(steps)
-    assert steps[0] >= FIRST_STEP and steps[-1] < 1924 - LAST_STEPS_SPARED
+    plan = plan_faults(settings := DrillSettings(faults=count, seed=seed, epochs=320), kinds)
+    assert plan == plan_faults(settings, kinds)
+    assert len(plan) == count and plan[0].step >= FIRST_STEP
+    for fault, next_step in zip(plan, [*(fault.step for fault in plan[1:]), settings.steps], strict=True):
+        assert fault.step + STEPS_NEEDED[fault.kind] <= next_step
+    turns = Counter(fault.kind for fault in plan)
     assert {turns[kind] for kind in kinds} <= {count // len(kinds), -(-count // len(kinds))}
 
 
@@ -37,7 +38,7 @@ def test_a_drill_passes_only_if_it_compared_and_found_no_difference():
     ("options", "message"),
     [
         (["--only", "kill-heads"], "kill-head"),
-        (["--epochs", 10], "34 fault(s) need --epochs 31 or more"),
+        (["--epochs", 10], "36 fault(s) need --epochs 65 or more"),
         (["--keep", "."], "exists already"),
     ],
 )

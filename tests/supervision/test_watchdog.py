@@ -28,6 +28,7 @@ def look_after(run, monkeypatch):
         now[0] += 60 * minutes
         return watching.excuse() if is_excused else watching.look()
 
+    look_after.watchdog, look_after.now = watching, now
     return look_after
 
 
@@ -78,6 +79,17 @@ def test_the_rank_that_waits_for_data_is_blamed_and_not_those_that_wait_for_it(r
 def test_workers_that_never_meet_are_given_up_on(run, look_after):
     start_running(row_of(run), 1)
     assert "never started or never met" in look_after(31).reason
+
+
+def test_storage_that_blocks_the_watchdog_itself_ends_the_attempt(run, look_after):
+    begin(run)
+    look_after(20, is_excused=True)
+    look_after(0)
+    look_after.now[0] += 9 * 60
+    assert look_after.watchdog.check_sight() is None
+    look_after.now[0] += 2 * 60
+    outcome = look_after.watchdog.check_sight()
+    assert outcome.status == "lost" and posted() == [("stalled", outcome.reason)]
 
 
 def test_an_alert_is_shown_and_passed_on_once_and_ends_nothing(run, look_after):

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 import safetensors.torch
 
-from convoy_workers.errors import ConvoyError
+from convoy_workers.errors import ConvoyError, Outage
 from convoy_workers.history import read_curves
 from convoy_workers.run_folder import RunFolder, StopRequest
 from convoy_workers.storage import LocalPath
@@ -97,6 +97,22 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(tiny_data, tmp_path, d
     train(config, run.attempt(2), World())
     assert "Passing over" in messages(run.attempt(2)) and "at step 21" in messages(run.attempt(2))
     assert (last_weights(run), results(run)) == expected
+
+
+def resume_with_a_bad_node(config, attempt, world):
+    if world.rank == 1:
+        read = LocalPath.read
+        LocalPath.read = lambda file, *part: read(file, *part) + b"!" * (file.name == checkpoints.WEIGHTS_FILE)
+    with pytest.raises(Outage, match="reads other bytes"):
+        train(config, attempt, world)
+
+
+def test_a_checkpoint_that_one_rank_misreads_is_not_given_up(tiny_data, tmp_path):
+    run = run_in(tmp_path)
+    train(tiny_config(tiny_data), run.attempt(1), World())
+    saved = list_checkpoints(run)
+    on_ranks(2, resume_with_a_bad_node, tiny_config(tiny_data, {"schedule.epochs": 3}), run.attempt(2))
+    assert list_checkpoints(run) == saved
 
 
 def test_with_no_intact_checkpoint_training_starts_again_and_raises_an_alert(tiny_data, tmp_path):

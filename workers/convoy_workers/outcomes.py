@@ -1,5 +1,6 @@
 """What an error means for an attempt: the job's own fault ends the run, and the machines' only the attempt."""
 
+import re
 import traceback
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ from convoy_workers.run_folder import AttemptFolder, Outcome
 
 # By name, so that a process without torch can judge too.
 FAULTS_OF_MACHINES = {"OSError", "DistError", "AcceleratorError", "RayError", "DBAPIError"}
+FAULTS_OF_DEVICES = re.compile("CUDA (driver |unknown )?error|cuDNN error|CUBLAS_STATUS|NCCL|No CUDA GPUs")
 OUT_OF_TOUCH = Outcome(status="lost", reason="The workers lost touch: one died, or the network between them failed.")
 
 
@@ -25,5 +27,6 @@ def outcome_of_error(error: Exception, attempt: AttemptFolder) -> Outcome:
     lines = str(error).strip().splitlines() or [""]
     if "OutOfMemoryError" in kinds:
         return Outcome(status="failed", reason=f"Out of memory. Lower optim.micro_batch. {lines[0][:300]}")
-    status = "lost" if kinds & FAULTS_OF_MACHINES else "failed"
+    is_devices = isinstance(error, RuntimeError) and FAULTS_OF_DEVICES.search(lines[0])
+    status = "lost" if is_devices or kinds & FAULTS_OF_MACHINES else "failed"
     return Outcome(status=status, reason=f"{type(error).__name__}: {lines[0 if status == 'lost' else -1]}")

@@ -10,6 +10,7 @@ import typer
 from convoy_platform.cli import output
 from convoy_platform.cli.describe import describe_run
 from convoy_platform.cli.status_line import StatusLine
+from convoy_platform.cluster.own_job import JobKeepers
 from convoy_platform.runs import lifecycle, registry
 from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.states import ACTIVE, Status
@@ -47,12 +48,14 @@ def end_unless_finished(run: dict[str, Any], as_json: bool) -> None:
 def follow(run_id: str) -> dict[str, Any]:
     log = LogReader(run_id, registry.current(run_id).attempt)
     output.note(f"Run {run_id}")
-    stop_sent = False
+    stop_sent, job_keepers = False, JobKeepers()
     latest: dict[int, Progress] = {}
 
     def on_poll(row: Row) -> None:
         nonlocal stop_sent
         if interrupts and not stop_sent:
+            if job_keepers.are_shutting_down():
+                raise typer.Abort  # the run is resubmitted
             lifecycle.request_stop(run_id)
             stop_sent = True
             output.note("Stopping, and saving the work so far. Press Ctrl-C again to let that go on in the background.")

@@ -24,7 +24,7 @@ def supervisor(as_json: Json = False) -> None:
 
 @app.command()
 def drill(
-    faults: Annotated[int | None, typer.Option(help="How many. Default: 34, two of each kind.")] = None,
+    faults: Annotated[int | None, typer.Option(help="How many. Default: 36, two of each kind.")] = None,
     only: Annotated[str | None, typer.Option(metavar="KIND,...", help="As in kill-head,fill-disk.")] = None,
     seed: Annotated[int | None, typer.Option(help="Decides the faults' order, steps and victims. Default: 0.")] = None,
     epochs: Annotated[int | None, typer.Option(help="Of the toy run. Default: 74.")] = None,

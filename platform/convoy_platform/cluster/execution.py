@@ -10,7 +10,7 @@ from convoy_platform.cluster.capacity import Capacity, Placement, local_capacity
 from convoy_platform.cluster.embedded import embedded_cluster
 from convoy_platform.runs.code import read_code
 from convoy_platform.runs.queue import NoRoom, start_running, wait_for_front
-from convoy_platform.runs.table import Row
+from convoy_platform.runs.table import Row, run_table
 from convoy_platform.specs import ClusterJob, EvalSpec
 from convoy_workers.errors import ConvoyError, Outage
 from convoy_workers.run_folder import AttemptFolder, Outcome
@@ -21,16 +21,19 @@ End = Callable[[Outcome], None]
 
 
 def run_on_cluster(job: ClusterJob, row: Row, attempt: AttemptFolder, end: End) -> Outcome:
+    job = with_lasting_device(job, row)
     if environment.cluster_name() == environment.EMBEDDED:
         return _run_embedded(job, row, attempt, end)
     from convoy_platform.cluster import ray_cluster
 
     try:
-        ray_cluster.connect(end)
+        ray_cluster.connect(end, row.runtime_env)
     except Outage as error:
         raise error if row.setbacks else ConvoyError(str(error)) from error  # to a user, it may be a wrong address
-    if not row.setbacks:
-        next(placements(job, ray_cluster.capacity()))
+    run_table().note(row, head=ray_cluster.head_ip())
+    if not row.setbacks and next(placements(job, ray_cluster.capacity())).use_gpu:
+        run_table().note(row, needs_gpus=True)
+        job = with_lasting_device(job, replace(row, needs_gpus=True))
 
     def claim(free_share: float) -> Placement:
         try:
@@ -42,15 +45,22 @@ def run_on_cluster(job: ClusterJob, row: Row, attempt: AttemptFolder, end: End) 
         return ray_cluster.choose(choices)
 
     placement = wait_for_front(row, claim)
-    start_running(row, placement.share)
+    start_running(row, placement.share, placement.use_gpu)
     return _fit(job, row, attempt, placement)
+
+
+def with_lasting_device(job: ClusterJob, row: Row) -> ClusterJob:
+    on_gpus = job.resources.model_copy(update={"device": "gpu"})
+    return job.model_copy(update={"resources": on_gpus}) if row.needs_gpus else job
 
 
 def _run_embedded(job: ClusterJob, row: Row, attempt: AttemptFolder, end: End) -> Outcome:
     wait_for_front(row, lambda _: None)  # so that a long queue does not hold a copy of torch for each run
     local = local_capacity()
+    if row.needs_gpus and not local.groups[0].gpus:
+        raise Outage("The run had GPUs, and this machine now shows none. Check their driver.")
     placement = wait_for_front(row, lambda free_share: _within(free_share, job, local)[0])
-    start_running(row, placement.share)
+    start_running(row, placement.share, placement.use_gpu)
     if isinstance(job, EvalSpec) and job.workers == 1 and not placement.use_gpu:
         # No ranks to join and no GPU to be assigned: Ray Train would only add a quarter of a minute.
         from convoy_workers.job import run_rank
@@ -65,7 +75,7 @@ def _run_embedded(job: ClusterJob, row: Row, attempt: AttemptFolder, end: End) -
         os.environ.update(client_environment, CONVOY_CLUSTER=environment.EMBEDDED)
         from convoy_platform.cluster import ray_cluster  # Ray reads the environment as it is imported
 
-        ray_cluster.connect(end)
+        ray_cluster.connect(end, row.runtime_env)
         # Another command may have started the cluster, with other cores or GPUs visible to it.
         choices = placements(job, replace(local, groups=ray_cluster.capacity().groups))
         return _fit(job, row, attempt, next(each for each in choices if each.workers <= placement.workers))

@@ -1,5 +1,6 @@
 """Starting an attempt's driver: as a child process, or as a Ray job when RAY_ADDRESS is a Jobs API address."""
 
+import json
 import os
 import shlex
 from pathlib import Path
@@ -42,23 +43,24 @@ def launch_driver(row: Row) -> dict[str, Any]:
     """Returns the columns that say where the driver is. `row.ray_job` is None for a child process."""
     arguments = [row.id, str(row.attempt)]
     if row.ray_job is not None and (address := jobs_address()):
-        _submit_ray_job(address, job_id := f"{row.id}-{row.attempt}", arguments)
+        _submit_ray_job(address, job_id := f"{row.id}-{row.attempt}", arguments, json.loads(row.runtime_env or "{}"))
         return {"process": None, "ray_job": job_id}
     if (process := processes.start_apart(DRIVER, arguments, driver_log(row.id))) is None:
         raise Outage(f"The driver did not start. See {driver_log(row.id)}.")
     return {"process": process}
 
 
-def _submit_ray_job(address: str, job_id: str, arguments: list[str]) -> None:
+def _submit_ray_job(address: str, job_id: str, arguments: list[str], runtime_env: dict[str, Any]) -> None:
     shared = {name: os.environ[name] for name in SHARED_STATE if os.environ.get(name)}
     shared["CONVOY_CLUSTER"] = environment.cluster_name()
     if _is_this_machine(address):
         shared["CONVOY_HOME"] = str(environment.home())
+    # Without the wait, `ray job stop` would kill the driver 3 s into the last checkpoint.
+    variables = {"RAY_JOB_STOP_WAIT_TIME_S": "300"} | runtime_env.get("env_vars", {}) | shared
     job = {
         "entrypoint": shlex.join(["exec", "python", "-m", DRIVER, *arguments]),
         "submission_id": job_id,
-        # Without the wait, `ray job stop` would kill the driver 3 s into the last checkpoint.
-        "runtime_env": {"env_vars": shared | {"RAY_JOB_STOP_WAIT_TIME_S": "300"}},
+        "runtime_env": runtime_env | {"env_vars": variables},
     }
     try:
         submit_job(address, job)

@@ -1,5 +1,6 @@
 """Connecting to a running Ray cluster, and what it has."""
 
+import json
 import os
 import threading
 import time
@@ -9,6 +10,7 @@ import ray
 from ray._private.state import available_resources_per_node
 from ray._private.state import state as cluster_state
 
+from convoy_platform import environment
 from convoy_platform.cluster.capacity import Capacity, NodeGroup, Placement
 from convoy_platform.cluster.ray_http import check_head
 from convoy_platform.runs.queue import NoRoom
@@ -19,14 +21,17 @@ UNBOUNDED_NODES = 100_000
 HEAD_AWAY_SECONDS = 10
 
 
-def connect(end: Callable[[Outcome], None]) -> None:
+def connect(end: Callable[[Outcome], None], runtime_env: str | None) -> None:
     """`end` is called if the head goes away."""
     address = os.environ["RAY_ADDRESS"]
     if address.startswith("ray://"):
         raise ConvoyError("A run would end with its Ray Client connection. Set RAY_ADDRESS to http://HEAD:8265.")
     check_head(address)  # Ray would keep trying for minutes
     try:
-        context = ray.init(address)
+        # A driver that is a Ray job was submitted with that environment, and passes it on by itself.
+        context = ray.init(
+            address, runtime_env=None if environment.is_in_ray_job() else json.loads(runtime_env or "null")
+        )
     except (OSError, ValueError) as error:
         raise Outage(f"Cannot reach Ray at RAY_ADDRESS={address}: {error}") from error
     threading.Thread(target=_watch_head, args=[context.address_info["gcs_address"], end], daemon=True).start()
@@ -43,6 +48,11 @@ def _watch_head(address: str, end: Callable[[Outcome], None]) -> None:
         except Outage:
             continue
     end(Outcome(status="lost", reason="The head of the Ray cluster has gone."))
+
+
+def head_ip() -> str | None:
+    heads = (node for node in ray.nodes() if node["Alive"] and "node:__internal_head__" in node["Resources"])
+    return next((node["NodeManagerAddress"] for node in heads), None)
 
 
 def capacity() -> Capacity:

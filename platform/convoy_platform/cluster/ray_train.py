@@ -43,7 +43,7 @@ def fit(attempt: AttemptFolder, placement: Placement, code: bytes) -> Outcome:
         run_config=RunConfig(
             name="ray-train",
             worker_runtime_env={"env_vars": {} if placement.use_gpu else ONE_ARENA},
-            storage_path=scratch if on_loopback else str(attempt.location),
+            storage_path=scratch,  # only Ray's own checkpoints would need the nodes to share it
             failure_config=FailureConfig(
                 max_failures=0,
                 max_preemption_failures=0,

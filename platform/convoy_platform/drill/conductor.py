@@ -12,7 +12,8 @@ from pathlib import Path
 from convoy_platform.drill import faults, servers
 from convoy_platform.drill.faults import Stage
 from convoy_platform.drill.plan import Fault, Report, plan_faults
-from convoy_platform.drill.sandbox import NEED_S3, REPORT_FILE, STEPS_IN_AN_EPOCH, furnish
+from convoy_platform.drill.sandbox import NEED_S3, REPORT_FILE, furnish
+from convoy_platform.drill.seaweed import free_port
 from convoy_platform.drill.servers import Problem, wait_for
 from convoy_platform.drill.toy import WORKERS, ToyRun, set_pause, write_data
 from convoy_platform.drill.verdict import compare
@@ -24,13 +25,10 @@ STEP_SECONDS = 0.05
 
 
 def conduct(report: Report, folder: Path, running: ExitStack) -> None:
-    settings = report.settings
-    kinds = [kind for kind in dict.fromkeys(settings.only) if kind not in report.skipped]
-    report.steps = settings.epochs * STEPS_IN_AN_EPOCH
-
+    settings, kinds = report.settings, report.kinds
     _say("Starting Ray, a supervisor and the other servers.")
-    mlflow_port, s3_port = servers.free_port(), servers.free_port()
-    os.environ["RAY_ADDRESS"] = f"http://127.0.0.1:{servers.free_port()}"
+    mlflow_port, s3_port = free_port(), free_port()
+    os.environ["RAY_ADDRESS"] = f"http://127.0.0.1:{free_port()}"
     os.environ["MLFLOW_TRACKING_URI"] = f"http://127.0.0.1:{mlflow_port}"
     if settings.storage == "s3":
         os.environ["CONVOY_STORAGE"] = str(servers.in_bucket("storage", s3_port))
@@ -47,9 +45,9 @@ def conduct(report: Report, folder: Path, running: ExitStack) -> None:
         s3.wait_until_ready()
     write_data(data := servers.in_bucket("data", s3_port) if s3 else locate(folder / "data"))
 
-    _say(f"Training for {report.steps:,} steps in peace.")
+    _say(f"Training for {settings.steps:,} steps in peace.")
     set_pause(0)
-    (reference := ToyRun(settings, data, "undisturbed")).finish(report.steps)
+    (reference := ToyRun(settings, data, "undisturbed")).finish(settings.steps)
     if reference.row.attempt > 1:
         raise Problem("The undisturbed run was lost by itself. The machine may be short of memory.")
 
@@ -57,14 +55,14 @@ def conduct(report: Report, folder: Path, running: ExitStack) -> None:
     set_pause(STEP_SECONDS)
     run, chance = ToyRun(settings, data, "disturbed"), random.Random(settings.seed)
     stage = Stage(run, head, nodes, supervisor, mlflow, s3, data, folder / "disk", settings.outage_seconds, chance)
-    for fault in plan_faults(settings.faults, kinds, report.steps, settings.seed):
+    for fault in plan_faults(settings, kinds):
         _inflict(fault, stage)
         report.faults.append(fault)
         report.attempts = run.row.attempt
         pause = "did not pause" if (took := fault.seconds_to_resume) is None else f"went on after {took:.0f} s"
         _say(f"{len(report.faults):3}. {fault.kind} at step {fault.step}: attempt {report.attempts} {pause}.")
     set_pause(0)
-    run.finish(report.steps)
+    run.finish(settings.steps)
     stage.lasting.close()
     wait_for("the supervisor to catch MLflow up", lambda: not run.row.is_untracked)
     report.attempts, report.comparisons = run.row.attempt, compare(run.folder, reference.folder)
@@ -82,6 +80,8 @@ def _inflict(fault: Fault, stage: Stage) -> None:
         stage.lasting.enter_context(faults.LASTING[fault.kind](stage))
         run.wait_for_step(run.step() + 1)
         return
+    if fault.kind in faults.ENDING_THE_ATTEMPT:
+        set_pause(faults.SLOW_STEP_SECONDS / 4)
     (faults.ENDING_THE_ATTEMPT | faults.OUTAGES)[fault.kind](stage)
     over = time.monotonic()
     held_at = run.step(attempt) if fault.kind in faults.OUTAGES else float("inf")

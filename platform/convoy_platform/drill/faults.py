@@ -1,7 +1,7 @@
 """Each fault, done to real processes and files.
 
-A fault makes sure that it was felt. It then does what the machines' owner or Kubernetes would, such as starting a
-server again, and never anything to the run.
+Afterwards, a fault does what the machines' owner or Kubernetes would, such as starting a server again, and never
+anything to the run.
 """
 
 import random
@@ -24,6 +24,7 @@ from convoy_workers.storage import LocalPath, Location
 from convoy_workers.training.checkpoints import RECORD_FILE, list_checkpoints
 
 SLOW_STEP_SECONDS = 1
+GRACE_SECONDS = 5
 STILL_SECONDS = 4
 """A run that has reported no step for so long is held up."""
 LONGEST_CUT_SECONDS = 60
@@ -65,10 +66,15 @@ def kill_driver(stage: Stage) -> None:
 def kill_head(stage: Stage) -> None:
     """With the driver, the jobs and their uploaded code. The nodes train on until they are replaced too."""
     stage.head.kill()
-    _restart(stage.head)
-    for node in stage.nodes:
-        node.kill()
-    _restart(*stage.nodes)
+    _replace_cluster(stage)
+
+
+def shut_down_head(stage: Stage) -> None:
+    """SIGTERM to every process, as at a reboot. To the run's own, it looks much like `ray job stop`."""
+    send(processes := stage.head.processes(), signal.SIGTERM)
+    time.sleep(GRACE_SECONDS)
+    send(processes, signal.SIGKILL)
+    _replace_cluster(stage)
 
 
 def kill_supervisor(stage: Stage) -> None:
@@ -160,32 +166,6 @@ def cut_shard(stage: Stage) -> None:
     shard.write(content)
 
 
-ENDING_THE_ATTEMPT: dict[Kind, Callable[[Stage], None]] = {
-    "kill-worker": kill_worker,
-    "kill-driver": kill_driver,
-    "kill-head": kill_head,
-    "kill-supervisor": kill_supervisor,
-    "kill-node": kill_node,
-    "drain-node": drain_node,
-    "freeze-worker": freeze_worker,
-    "freeze-driver": freeze_driver,
-    "kill-in-save": kill_in_save,
-    "truncate-checkpoint": truncate_checkpoint,
-    "garble-checkpoint": garble_checkpoint,
-}
-OUTAGES: dict[Kind, Callable[[Stage], None]] = {
-    "fill-disk": fill_disk,
-    "s3-refuses": s3_refuses,
-    "s3-hangs": s3_hangs,
-    "cut-shard": cut_shard,
-}
-LASTING: dict[Kind, Callable[[Stage], AbstractContextManager[None]]] = {
-    "mlflow-refuses": lambda stage: _down(stage.mlflow),
-    "mlflow-hangs": lambda stage: _frozen(stage.mlflow.processes()),
-}
-"""Training must not notice these. Each lasts through the next fault, or else beyond the run's end."""
-
-
 def _damage_checkpoint(stage: Stage, damage: Callable[[bytes, int], bytes]) -> None:
     with _frozen(workers := stage.workers()):
         newest = list_checkpoints(stage.run.folder)[-1]
@@ -201,6 +181,13 @@ def _sit_out(stage: Stage, seconds: float, is_watchable: bool = True) -> None:
     while is_watchable and step != (step := stage.run.step()):
         time.sleep(STILL_SECONDS)
     time.sleep(max(0, end - time.monotonic()))
+
+
+def _replace_cluster(stage: Stage) -> None:
+    _restart(stage.head)
+    for node in stage.nodes:
+        node.kill()
+    _restart(*stage.nodes)
 
 
 def _restart(*servers: Server) -> None:
@@ -230,3 +217,30 @@ def _is_worker(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return "".join(process.cmdline()).startswith("ray::RayTrainWorker")
     return False
+
+
+ENDING_THE_ATTEMPT: dict[Kind, Callable[[Stage], None]] = {
+    "kill-worker": kill_worker,
+    "kill-driver": kill_driver,
+    "kill-head": kill_head,
+    "shut-down-head": shut_down_head,
+    "kill-supervisor": kill_supervisor,
+    "kill-node": kill_node,
+    "drain-node": drain_node,
+    "freeze-worker": freeze_worker,
+    "freeze-driver": freeze_driver,
+    "kill-in-save": kill_in_save,
+    "truncate-checkpoint": truncate_checkpoint,
+    "garble-checkpoint": garble_checkpoint,
+}
+OUTAGES: dict[Kind, Callable[[Stage], None]] = {
+    "fill-disk": fill_disk,
+    "s3-refuses": s3_refuses,
+    "s3-hangs": s3_hangs,
+    "cut-shard": cut_shard,
+}
+LASTING: dict[Kind, Callable[[Stage], AbstractContextManager[None]]] = {
+    "mlflow-refuses": lambda stage: _down(stage.mlflow),
+    "mlflow-hangs": lambda stage: _frozen(stage.mlflow.processes()),
+}
+"""Training must not notice these. Each lasts through the next fault, or else beyond the run's end."""

@@ -2,16 +2,19 @@
 
 import random
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Annotated, Literal, get_args
 
 from pydantic import BaseModel, Field, computed_field
 
+from convoy_workers.errors import ConvoyError
 from convoy_workers.settings import CommaSeparated, Settings
 
 Kind = Literal[
     "kill-worker",
     "kill-driver",
     "kill-head",
+    "shut-down-head",
     "kill-supervisor",
     "kill-node",
     "drain-node",
@@ -31,17 +34,22 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 FIRST_STEP = 25
 """By then there is a checkpoint to damage, and one to fall back on."""
-LAST_STEPS_SPARED = 100
-"""Shards are read ahead, so a fault of the storage takes some steps to be felt."""
+STEPS_NEEDED: dict[Kind, int] = dict.fromkeys(KINDS, 35) | {"s3-refuses": 100, "s3-hangs": 100, "cut-shard": 100}
+"""Shards are read ahead, so a fault of their storage takes longer to be felt."""
+STEPS_IN_AN_EPOCH = 26
 
 
 class DrillSettings(Settings):
-    faults: int = Field(34, ge=1, le=10_000)
+    faults: int = Field(2 * len(KINDS), ge=1, le=10_000)
     only: Annotated[tuple[Kind, ...], CommaSeparated] = Field(KINDS, min_length=1)
     seed: int = Field(0, ge=0)
     epochs: int = Field(74, ge=1, le=100_000)
     storage: Literal["disk", "s3"] = "disk"
     outage_seconds: float = Field(20, gt=0, le=86_400)
+
+    @property
+    def steps(self) -> int:
+        return self.epochs * STEPS_IN_AN_EPOCH
 
 
 class Fault(BaseModel):
@@ -57,11 +65,14 @@ class Report(BaseModel):
     skipped: dict[Kind, str] = {}
     """Kinds that this machine cannot stage, and why."""
     faults: list[Fault] = []
-    steps: int = 0
     attempts: int = 0
     comparisons: dict[str, bool] = {}
     problem: str | None = None
     seconds: float = 0
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return [kind for kind in dict.fromkeys(self.settings.only) if kind not in self.skipped]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -69,13 +80,14 @@ class Report(BaseModel):
         return self.problem is None and bool(self.comparisons) and all(self.comparisons.values())
 
 
-def plan_faults(count: int, kinds: Sequence[Kind], steps: int, seed: int) -> list[Fault]:
-    """Every kind has its turn before any has another. Each falls at a random step of its own stretch of the run."""
-    chance, order = random.Random(seed), list[Kind]()
-    while len(order) < count:
+def plan_faults(settings: DrillSettings, kinds: Sequence[Kind]) -> list[Fault]:
+    """Every kind has its turn before any has another. The steps that no fault needs are dealt out between them."""
+    chance, order = random.Random(settings.seed), list[Kind]()
+    while len(order) < settings.faults:
         order += chance.sample(kinds, len(kinds))
-    stretch = (steps - FIRST_STEP - LAST_STEPS_SPARED) / count
-    return [
-        Fault(kind=kind, step=FIRST_STEP + int(stretch * (turn + chance.random())))
-        for turn, kind in enumerate(order[:count])
-    ]
+    del order[settings.faults :]
+    *earliest, needed = accumulate((STEPS_NEEDED[kind] for kind in order), initial=FIRST_STEP)
+    if needed > settings.steps:
+        raise ConvoyError(f"{settings.faults} fault(s) need --epochs {-(-needed // STEPS_IN_AN_EPOCH)} or more.")
+    delays = sorted(chance.randint(0, settings.steps - needed) for _ in order)
+    return [Fault(kind=kind, step=step + delay) for kind, step, delay in zip(order, earliest, delays, strict=True)]

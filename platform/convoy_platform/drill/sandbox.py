@@ -2,7 +2,6 @@
 
 import ctypes
 import fcntl
-import math
 import os
 import secrets
 import shutil
@@ -20,12 +19,11 @@ from pathlib import Path
 import psutil
 
 from convoy_platform.cluster.embedded import PRIVATE_RAY, make_private_home
-from convoy_platform.drill.plan import FIRST_STEP, LAST_STEPS_SPARED, DrillSettings, Kind, Report
+from convoy_platform.drill.plan import DrillSettings, Kind, Report, plan_faults
+from convoy_platform.drill.seaweed import remove_seaweed_sockets
 from convoy_workers.errors import ConvoyError
 
 REPORT_FILE = "report.json"
-STEPS_IN_AN_EPOCH = 26
-STEPS_FOR_A_FAULT = 20
 DISK_MEGABYTES = 200
 INHERITED = ("LANG", "LC_ALL", "LD_LIBRARY_PATH", "PYTHONPATH", "TZ")
 NEED_S3: tuple[Kind, ...] = ("s3-refuses", "s3-hangs")
@@ -35,10 +33,10 @@ _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
 
 
 def run_drill(settings: DrillSettings, keep: Path | None) -> Report:
-    """For a process that has no other children: all that descend from it are ended."""
     isolation = _isolation()
     report = Report(settings=settings, skipped=_impossible(settings, bool(isolation)))
     _check(report, keep)
+    strangers = psutil.Process().children()  # such as the shell's `>(tee log)`
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # orphans stay this process's descendants
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
@@ -52,9 +50,7 @@ def run_drill(settings: DrillSettings, keep: Path | None) -> Report:
                 command, env=_environment(folder, bool(isolation)), cwd=folder, stdout=sys.stderr
             )
         finally:
-            while descendants := psutil.Process().children(recursive=True):
-                send(descendants, signal.SIGKILL)
-                psutil.wait_procs(descendants, timeout=1)
+            _tidy_up(folder, strangers)
         if exit_code:
             raise ConvoyError("The drill itself broke down. Its output above says where.")
         return Report.model_validate_json((folder / REPORT_FILE).read_text())
@@ -64,6 +60,13 @@ def send(processes: Iterable[psutil.Process], number: signal.Signals) -> None:
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             process.send_signal(number)
+
+
+def _tidy_up(folder: Path, strangers: list[psutil.Process]) -> None:
+    while children := [child for child in psutil.Process().children() if child not in strangers]:
+        send(children, signal.SIGKILL)  # their own children are then this process's
+        psutil.wait_procs(children, timeout=1)
+    remove_seaweed_sockets(folder / "s3")
 
 
 def furnish(disk: Path) -> None:
@@ -95,11 +98,9 @@ def _check(report: Report, keep: Path | None) -> None:
     settings = report.settings
     if settings.storage == "s3" and not shutil.which("weed"):
         raise ConvoyError("--storage s3 needs SeaweedFS's program `weed` on the PATH.")
-    if set(settings.only) <= report.skipped.keys():
+    if not report.kinds:
         raise ConvoyError(f"{settings.only[0]} cannot be staged. {report.skipped[settings.only[0]]}")
-    steps = FIRST_STEP + STEPS_FOR_A_FAULT * settings.faults + LAST_STEPS_SPARED
-    if (epochs := math.ceil(steps / STEPS_IN_AN_EPOCH)) > settings.epochs:
-        raise ConvoyError(f"{settings.faults} fault(s) need --epochs {epochs} or more.")
+    plan_faults(settings, report.kinds)
     if keep and keep.exists():
         raise ConvoyError(f"{keep} exists already. Give --keep a new folder.")
 
@@ -122,5 +123,4 @@ def _environment(folder: Path, is_isolated: bool) -> dict[str, str]:
         "CONVOY_HOME": str(folder / "disk" / "home"),
         "CONVOY_SHARD_CACHE_GB": "0",  # or a set of this size would be read from S3 only once
         "CONVOY_DRILL_ISOLATED": "yes" if is_isolated else "",
-        "CONVOY_DRILL_PAUSE": str(folder / "pause"),
     }

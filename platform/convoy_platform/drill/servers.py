@@ -1,9 +1,7 @@
 """The drill's own Ray cluster, supervisor, MLflow and S3 store: real ones, on loopback."""
 
-import json
 import os
 import signal
-import socket
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -16,6 +14,7 @@ import psutil
 from convoy_platform import environment
 from convoy_platform.cluster.ray_http import live_nodes
 from convoy_platform.drill.sandbox import send
+from convoy_platform.drill.seaweed import free_port, seaweed_command
 from convoy_platform.runs.supervisors import is_supervised
 from convoy_platform.services.mlflow_server import QUIET_MLFLOW, check_mlflow
 from convoy_platform.services.tether import Service
@@ -45,11 +44,6 @@ def wait_for(what: str, look: Callable[[], T | None], poll_seconds: float = 0.1)
                 return found
         time.sleep(poll_seconds)
     raise Problem(f"Waited {PATIENCE_SECONDS} s in vain for {what}.")
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 class Server(Service):
@@ -116,19 +110,3 @@ def s3_store(folder: Path, port: int) -> Server:
 
 def in_bucket(prefix: str, port: int) -> Location:
     return locate(f"s3://bucket/{prefix}?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1")
-
-
-def seaweed_command(folder: Path, port: int) -> list[str]:
-    """It takes the keys in the environment, and makes a bucket when that is first written to."""
-    keys = {"accessKey": os.environ["AWS_ACCESS_KEY_ID"], "secretKey": os.environ["AWS_SECRET_ACCESS_KEY"]}
-    identity = {"name": "convoy", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
-    folder.mkdir(exist_ok=True)
-    (folder / "keys.json").write_text(json.dumps({"identities": [identity]}))
-    parts = ("master", "volume", "filer", "s3")
-    ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")} | {"s3.port": port}
-    return [
-        *("weed", "server", "-s3", f"-dir={folder}", f"-s3.config={folder}/keys.json"),
-        *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3.port.iceberg=0", "-master.telemetry=false"),
-        *("-master.volumeSizeLimitMB=64", "-volume.max=100"),
-        *(f"-{name}={number}" for name, number in ports.items()),
-    ]

@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from convoy_platform.demo import write_digits
-from convoy_platform.drill.plan import DrillSettings
-from convoy_platform.drill.sandbox import STEPS_IN_AN_EPOCH
+from convoy_platform.drill.plan import STEPS_IN_AN_EPOCH, DrillSettings
 from convoy_platform.drill.servers import Problem, wait_for
 from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.states import UNSETTLED, Status
@@ -59,7 +58,11 @@ def write_data(dest: Location) -> None:
 
 def set_pause(seconds: float) -> None:
     """Of each step. It changes no number, and leaves time for faults."""
-    locate(os.environ["CONVOY_DRILL_PAUSE"]).write(str(seconds))
+    _pause_file().write(str(seconds))
+
+
+def _pause_file() -> Location:
+    return locate(Path.home() / "pause")
 
 
 class ToyRun:
@@ -70,7 +73,9 @@ class ToyRun:
             _write_package(Path(folder))
             Path(folder, "job.json").write_text(json.dumps(spec))
             command = ["python", "-m", "convoy_platform", "train", "job.json"]
-            submission = [*RAY, "job", "submit", "--no-wait", "--working-dir", folder, "--", *command]
+            # The net reads this variable, so no later attempt can do without the job's environment.
+            runtime_env = json.dumps({"working_dir": folder, "env_vars": {"CONVOY_DRILL_PAUSE": str(_pause_file())}})
+            submission = [*RAY, "job", "submit", "--no-wait", "--runtime-env-json", runtime_env, "--", *command]
             wait_for("Ray to take the job", lambda: subprocess.run(submission, capture_output=True).returncode == 0)
         self.id = wait_for("the job to make a run", lambda: {row.id for row in run_table().all()} - known).pop()
         self.folder = run_folder(self.id)

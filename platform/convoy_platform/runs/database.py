@@ -31,6 +31,9 @@ RUNS = sql.Table(
     sql.Column("setbacks", sql.Integer, nullable=False, server_default="0"),
     sql.Column("resumed_step", sql.BigInteger, nullable=False, server_default="0"),
     sql.Column("has_left_queue", sql.Boolean, nullable=False, server_default=sql.false()),
+    sql.Column("head", sql.Text),
+    sql.Column("needs_gpus", sql.Boolean, nullable=False, server_default=sql.false()),
+    sql.Column("runtime_env", sql.Text),
     sql.Column("ended_at", sql.Double),
     sql.Column("is_untracked", sql.Boolean, nullable=False, server_default=sql.false()),
 )

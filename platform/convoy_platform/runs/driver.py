@@ -14,6 +14,7 @@ from queue import SimpleQueue
 from sqlalchemy.exc import DBAPIError
 
 from convoy_platform import environment, processes
+from convoy_platform.cluster.own_job import JobKeepers
 from convoy_platform.runs import registry
 from convoy_platform.runs.doctor import check_services
 from convoy_platform.runs.packing import pack_data
@@ -32,6 +33,8 @@ from convoy_workers.storage import LocalPath, patiently
 
 POLL_SECONDS = 0.25
 HEARTBEAT_SECONDS = 3
+LEAVING_SECONDS = 60
+"""A mount that hangs must not keep a lost attempt on its GPUs. A supervisor records the loss just as well."""
 
 SUPERSEDED = Outcome(status="lost", reason="Its lease was taken away.")
 SHUTDOWN = StopRequest(why="Its driver's machine is being shut down", resume="at once")
@@ -45,13 +48,12 @@ class Driver:
         self._outcomes: SimpleQueue[Outcome] = SimpleQueue()
         self._watchdog = Watchdog(row, self._attempt)
         self._wanted_stop: StopRequest | None = None
-        self._has_begun = False
+        self._has_begun = self._is_signalled = False
+        self._job_keepers = JobKeepers()
 
     def drive(self) -> None:
-        # In a Ray job, the signal is `ray job stop`. Anywhere else, nobody but the system knows this process.
-        request = StopRequest() if environment.is_in_ray_job() else SHUTDOWN
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: setattr(self, "_wanted_stop", request))
+            signal.signal(number, lambda *_: setattr(self, "_is_signalled", True))
         keep_freed_memory()  # before there is a thread, for work that is done in this process
         _in_thread(self._work)
         _repeat(self._renew_lease, HEARTBEAT_SECONDS)
@@ -69,6 +71,8 @@ class Driver:
     def _renew_lease(self) -> None:
         if not run_table().renew(self._row.id, self._row.attempt):
             self._outcomes.put(SUPERSEDED)
+        elif outcome := self._watchdog.check_sight():
+            self._outcomes.put(outcome)
         elif self._row.kind == "train" or self._watchdog.age > 60:  # a short job is not worth a process
             ensure_supervisor(self._cluster())
 
@@ -83,6 +87,10 @@ class Driver:
             self._watchdog.excuse()
 
     def _pass_on_stop(self) -> None:
+        if self._is_signalled and not self._wanted_stop:
+            # Outside a Ray job, nobody but the system knows this process.
+            is_by_hand = environment.is_in_ray_job() and not self._job_keepers.are_shutting_down()
+            self._wanted_stop = StopRequest() if is_by_hand else SHUTDOWN
         if processes.is_alive(self._row.follower) is False:
             self._wanted_stop = StopRequest()
         if self._wanted_stop and not self._attempt.stop_request.exists():
@@ -100,7 +108,9 @@ class Driver:
     def _record(self, outcome: Outcome) -> None:
         """An outcome that someone else has recorded stands."""
         row, attempt = self._row, self._attempt
-        if outcome.status != "lost":
+        if outcome.status == "lost":
+            signal.alarm(LEAVING_SECONDS)
+        else:
             with suppress(OSError):  # a result is worth waiting for the storage
                 patiently(lambda: attempt.heartbeat.write(f"{time.time():.0f}"))
         with suppress(OSError, DBAPIError):

@@ -11,6 +11,7 @@ from sqlalchemy.exc import DBAPIError
 
 from convoy_platform import environment, processes
 from convoy_platform.cluster.launch import driver_log, jobs_address
+from convoy_platform.cluster.own_job import lasting_environment
 from convoy_platform.recipes.layers import Layer, overlay
 from convoy_platform.runs import registry
 from convoy_platform.runs.attempts import ending_on_error, launch, write_attempt
@@ -168,4 +169,7 @@ def _place(spec: JobSpec, detach: bool, pack_on_cluster: bool) -> dict[str, Any]
         "follower": None if outlives_this else processes.identity(),
         "queued_at": time.time(),
         "setbacks": 0,
+        "head": None,
+        "needs_gpus": False,
+        "runtime_env": lasting_environment(),
     }

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from convoy_platform.runs.database import NOTICES, database
-from convoy_platform.runs.table import Row
+from convoy_platform.runs.table import Row, run_table
 
 Event = Literal["finished", "failed", "diverged", "stalled"]
 
@@ -32,8 +32,9 @@ def post(row: Row, event: Event, message: str, occasion: str = "") -> None:
     """Once for each attempt, event and occasion, however many processes say so."""
     key = "/".join(filter(None, (row.id, str(row.attempt), event, occasion)))
     text = message.replace("\0", "").encode(errors="replace").decode()
+    cluster = (run_table().get(row.id) or row).cluster  # a supervisor may have adopted the run since
     database().change(
-        NOTICES.insert().values(vars(Notice(key, row.id, row.cluster, event, text, time.time(), 0, time.time())))
+        NOTICES.insert().values(vars(Notice(key, row.id, cluster, event, text, time.time(), 0, time.time())))
     )
 
 

@@ -52,8 +52,8 @@ def wait_for_front(row: Row, claim: Callable[[float], T]) -> T:
         time.sleep(POLL_SECONDS)
 
 
-def start_running(row: Row, share: float) -> None:
-    if not run_table().move(row.id, row.attempt, Status.RUNNING, share=share):
+def start_running(row: Row, share: float, on_gpus: bool = False) -> None:
+    if not run_table().move(row.id, row.attempt, Status.RUNNING, share=share, needs_gpus=on_gpus):
         raise Outage(f"Attempt {row.attempt} is no longer in the queue.")
 
 

@@ -1,7 +1,7 @@
 """The queue and the leases. Every change names the attempt that makes it, so a superseded one changes nothing."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sql
@@ -37,6 +37,12 @@ class Row:
     resumed_step: int = 0
     has_left_queue: bool = False
     """In this attempt."""
+    head: str | None = None
+    """The IP address of the cluster's head, as the driver found it. `cluster` is as the user spelt it."""
+    needs_gpus: bool = False
+    """It was given GPUs, so a resubmission waits for them rather than take the CPUs that are back first."""
+    runtime_env: str | None = field(default=None, repr=False)
+    """Of the Ray job that submitted it, for later attempts. It may hold keys, and is dropped when the run ends."""
     ended_at: float | None = None
     """Of the latest attempt that has."""
     is_untracked: bool = False
@@ -75,7 +81,9 @@ class RunTable:
 
     def move(self, run_id: str, attempt: int, status: Status, reason: str | None = None, **columns: Any) -> bool:
         """False if the state machine does not allow it, or if `attempt` is no longer the run's."""
-        marks = {"ended_at": time.time(), "share": 0.0} if status in ENDED else {"has_left_queue": True}
+        marks: dict[str, Any] = {"ended_at": time.time(), "share": 0.0} if status in ENDED else {"has_left_queue": True}
+        if status not in UNSETTLED:
+            marks["runtime_env"] = None
         allowed = RUNS.c.status.in_(ENTERED_FROM[status])
         return self._update(run_id, attempt, allowed, {"status": status, "reason": reason, **marks, **columns})
 

@@ -20,7 +20,7 @@ LEAST_START_SECONDS = 300
 class Watchdog:
     def __init__(self, row: Row, attempt: AttemptFolder) -> None:
         self._row, self._attempt = row, attempt
-        self._began = self._last_change = time.monotonic()
+        self._began = self._last_change = self._last_look = time.monotonic()
         self._seen: float | None = None
         self._limit: float | None = None
         self._passed_on: set[str] = set()
@@ -31,9 +31,17 @@ class Watchdog:
 
     def excuse(self) -> None:
         """The ranks cannot report while the storage is away."""
-        self._last_change = time.monotonic()
+        self._last_change = self._last_look = time.monotonic()
+
+    def check_sight(self) -> Outcome | None:
+        """For another thread to ask. A mount that hangs raises no error, so `look` would never return."""
+        blind = time.monotonic() - self._last_look
+        if blind < max(self._limit or 0, LEAST_START_SECONDS):
+            return None
+        return self._stall(f"The run's storage has not answered its driver for {blind / 60:.1f} minutes.")
 
     def look(self) -> Outcome | None:
+        self._last_look = time.monotonic()
         if self._limit is None:
             spec = read_spec(self._attempt)
             self._limit = 60 * spec.recovery.stall_minutes if isinstance(spec, ClusterJob) else float("inf")
@@ -46,7 +54,9 @@ class Watchdog:
         idle = time.monotonic() - self._last_change
         if idle < (self._limit if self._seen else max(SLOW_START * self._limit, LEAST_START_SECONDS)):
             return None
-        reason = f"No progress for {idle / 60:.1f} minutes. {self._cause()}"
+        return self._stall(f"No progress for {idle / 60:.1f} minutes. {self._cause()}")
+
+    def _stall(self, reason: str) -> Outcome:
         notices.post(self._row, "stalled", reason)
         return Outcome(status="lost", reason=reason)
 

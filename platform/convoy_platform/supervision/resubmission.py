@@ -1,5 +1,6 @@
 """What becomes of a lost run."""
 
+import shutil
 import time
 from dataclasses import replace
 from typing import Any
@@ -15,8 +16,8 @@ from convoy_platform.specs import ClusterJob, JobSpec, Recovery
 from convoy_workers.data.manifest import MANIFEST_FILE
 from convoy_workers.errors import ConvoyError
 from convoy_workers.run_folder import AttemptFolder, Outcome, read_record
-from convoy_workers.storage import locate
-from convoy_workers.training.checkpoints import list_checkpoints
+from convoy_workers.storage import LocalPath, locate
+from convoy_workers.training.checkpoints import Checkpoint, list_checkpoints
 
 BACK_OFF_SECONDS = (0, 2, 10, 30, 120, 600, 1800, 3600)
 """Before each resubmission in a row that follows no new checkpoint."""
@@ -39,7 +40,8 @@ def resubmit(row: Row) -> None:
     if (now := run_table().get(row.id)) is None or now.attempt != row.attempt:
         return None  # asked after the folder, so that a quicker supervisor's attempt is not taken for a stranger's
     spec, loss = read_spec(latest), _record_loss(row, attempt)
-    step = max((checkpoint.step for checkpoint in list_checkpoints(run)), default=0)
+    saved = list_checkpoints(run)
+    step = max((checkpoint.step for checkpoint in saved), default=0)
     setbacks = 1 if step > row.resumed_step or _only_waited(row, attempt) else row.setbacks + 1
 
     if verdict := _verdict(row, latest, loss, setbacks, getattr(spec, "recovery", Recovery())):
@@ -47,6 +49,8 @@ def resubmit(row: Row) -> None:
     if time.time() < (due := (row.ended_at or 0) + BACK_OFF_SECONDS[min(setbacks, len(BACK_OFF_SECONDS)) - 1]):
         raise NotYet(f"It will be resubmitted at {time.strftime('%H:%M:%S', time.gmtime(due))} UTC.")
     _check_surroundings(row, spec)
+    if saved:
+        _check_room(saved[-1])
 
     columns: dict[str, Any] = {
         "setbacks": setbacks,
@@ -97,6 +101,13 @@ def _verdict(row: Row, latest: AttemptFolder, loss: Outcome, setbacks: int, reco
         tried = f" It was resubmitted {setbacks - 1} time(s) without reaching a new checkpoint." * (setbacks > 1)
         return Outcome(status="failed", reason=f"{loss.reason}{tried} `convoy resume {row.id}` tries again.")
     return None
+
+
+def _check_room(latest: Checkpoint) -> None:
+    """A disk that is all but full takes a run's small files, so each attempt would train and then fail to save."""
+    needed = sum(file.size for file in latest.record.files)
+    if isinstance(latest.folder, LocalPath) and shutil.disk_usage(latest.folder.path).free < needed:
+        raise NotYet(f"Waiting for {needed / 1e6:,.0f} MB to be free in {environment.runs_location()}.")
 
 
 def _check_surroundings(row: Row, spec: JobSpec) -> None:

@@ -83,11 +83,13 @@ class Supervisor:
             if is_down and time.time() - (row.ended_at or 0) > STALLED_SECONDS:
                 message = f"It was lost {STALLED_SECONDS // 60} minutes ago, and is not going again yet. {row.reason}"
                 self._start(f"{row.id} stalled", partial(notices.post, row, "stalled", message, "waiting"), 60)
-        if len(rows) < len(everyones) and (address := jobs_address()):
+        if len(rows) < len(everyones) and not self._is_stand_in and (address := jobs_address()):
             self._start("adoption", partial(self._adopt, address, everyones), RETRY_SECONDS)
         if untracked := run_table().untracked(self._cluster):
             self._start("tracking", partial(_catch_up, untracked), TRACKING_SECONDS)
-        if undelivered := notices.pending(self._cluster):
+        # A stand-in has its driver's environment. Without the address, it leaves notices to one that may have it.
+        undelivered = notices.pending(self._cluster) if environment.webhook_url() or not self._is_stand_in else []
+        if undelivered:
             self._start("webhook", partial(webhook.deliver, self._cluster))
 
         if rows:
@@ -131,11 +133,12 @@ class Supervisor:
             registry.end_attempt(row, Outcome(status="failed", reason=reason), overrules_a_loss=True)
 
     def _adopt(self, address: str, rows: list[Row]) -> None:
-        """A run from `ray job submit` knows the cluster by the head's own address, which may change with the head."""
-        if strangers := [row for row in rows if row.cluster and ":" in row.cluster and "://" not in row.cluster]:
+        """Runs on this cluster that know it by another name, as those from `ray job submit` do."""
+        names = {row.cluster for row in rows} - {self._cluster, environment.EMBEDDED}
+        if unwatched := {name for name in names if not supervisors.is_supervised(name, stand_ins_count=False)}:
             head = head_ip(address)
-            for row in strangers:
-                if urlsplit(f"//{row.cluster}").hostname == head:
+            for row in rows:
+                if row.cluster in unwatched and head and head == (row.head or urlsplit(f"//{row.cluster}").hostname):
                     run_table().note(row, cluster=self._cluster)
 
 

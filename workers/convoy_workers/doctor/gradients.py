@@ -49,7 +49,7 @@ def check_gradients(trainer: Trainer, batch: Batch, on_pass: Callable[[], None] 
         return Finding(text="The first step's gradients are not finite, even on the plain path.").failure(
             "The net overflows as it starts. Check init.scheme, init.warm_start and pixels.std."
         )
-    digest = hashlib.sha256(torch.cat([*fast.values()]).numpy()).hexdigest()
+    digest = hashlib.sha256(torch.cat([*fast.values()]).numpy().data).hexdigest()
     if len(set(world.gather(digest))) > 1:
         return Finding(text="The workers hold different gradients after their exchange.").failure(
             "Their nets would drift apart. Suspect a device, the network's drivers, or a gradient hook in your own net."
@@ -96,7 +96,7 @@ def _plain_gradients(
 ) -> Gradients:
     world, optim = trainer.world, trainer.config.optim
     net = copy.deepcopy(trainer.stepper.net).train()
-    net.to(memory_format=torch.contiguous_format).zero_grad()  # type: ignore[call-overload]
+    net.to(memory_format=torch.contiguous_format).zero_grad()
     crops = distort(mirror(batch.crops, batch.flips), batch.distortions)
     images = Normalizer(trainer.card.pixel_mean, trainer.card.pixel_std)(crops, batch.color_shifts).contiguous()
     for part, labels in zip(images.split(images_in_a_pass), batch.labels.split(images_in_a_pass), strict=True):

@@ -1,6 +1,7 @@
 """Where an attempt begins: at the run's last intact checkpoint, or else at its first weights."""
 
 import hashlib
+import socket
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,6 +9,7 @@ import safetensors.torch
 from torch import Tensor, nn
 
 from convoy_workers.data.manifest import Manifest
+from convoy_workers.errors import Outage
 from convoy_workers.models.catalog import allocate
 from convoy_workers.models.config import ModelCard
 from convoy_workers.models.initialization import initialize
@@ -56,7 +58,12 @@ def find_start(config: TrainConfig, card: ModelCard, attempt: AttemptFolder, wor
     while any(chosen := world.as_leader_says(*(choices.pop() if choices else (0, 0)))):
         folder = checkpoints.checkpoint_folder(attempt.run, *chosen)
         state, files = patiently(partial(_read_checked, folder))
-        if not any(world.on_any_rank(not files)):
+        misreaders = [host for host in world.gather(None if files else socket.gethostname()) if host]
+        if 0 < len(misreaders) < world.size:  # to pass over it would void a checkpoint that is intact
+            raise Outage(
+                f"{misreaders[0]} reads other bytes from {folder} than were stored. Check its memory and mounts."
+            )
+        if files:
             say(f"Resuming from the checkpoint at step {state.step}.")
             result = files[checkpoints.WEIGHTS_FILE]
             net.load_state_dict(files.get(checkpoints.UNAVERAGED_FILE, result))
