@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from convoy_workers.data.manifest import open_dataset
+from convoy_workers.errors import ConvoyError
 from convoy_workers.evaluation import cache as cache_module
 from convoy_workers.evaluation.cache_folder import CacheFolder
 from convoy_workers.evaluation.config import EvalConfig
@@ -61,7 +62,7 @@ def test_nothing_is_reused_after_a_change(score, change):
     assert score(**change) == score(**change, cache=False)
 
 
-def test_an_image_changed_behind_the_manifest_is_scored_anew(score, tiny_data, tmp_path):
+def test_an_image_changed_behind_the_manifest_gets_no_cached_score(score, tiny_data, tmp_path, short_patience):
     copy = str(shutil.copytree(tiny_data, tmp_path / "copy"))
     _, before = score()
     assert score(data=copy) == (100, before)
@@ -69,7 +70,8 @@ def test_an_image_changed_behind_the_manifest_is_scored_anew(score, tiny_data, t
     with split.shards[0].path.open("r+b") as shard:
         shard.seek(split.index[0]["offset"])
         shard.write(encode(np.zeros((48, 48, 3), np.uint8)))
-    assert score(data=copy)[1] == score(data=copy, cache=False)[1] != before
+    with pytest.raises(ConvoyError, match="has changed since it was packed"):
+        score(data=copy)
 
 
 def test_nothing_is_reused_after_the_code_changes(score, tmp_path, monkeypatch):
