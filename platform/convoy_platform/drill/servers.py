@@ -105,7 +105,8 @@ def mlflow(folder: Path, port: int) -> Server:
 
 def s3_store(folder: Path, port: int) -> Server:
     probe = in_bucket("probe", port)
-    return Server("S3", seaweed_command(folder, port), lambda: probe.write("up"))
+    # After a restart it serves reads long before it takes writes, and training goes on with those.
+    return Server("S3", seaweed_command(folder, port), lambda: probe.read() if probe.exists() else probe.write("up"))
 
 
 def in_bucket(prefix: str, port: int) -> Location:

@@ -39,7 +39,7 @@ STALLED_SECONDS = 900
 STAND_IN_PATIENCE_SECONDS = 3600
 """For MLflow or the webhook, once no run is left. The next supervisor carries on."""
 
-_log = logging.getLogger(__name__)
+_log = logging.getLogger(__spec__.name)  # a stand-in's name is __main__
 
 
 class Supervisor:
