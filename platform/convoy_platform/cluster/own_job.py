@@ -10,7 +10,8 @@ import psutil
 from convoy_platform import environment, processes
 
 ENDED_WITH_THE_HEAD = ("working_dir", "py_modules", "excludes")
-SHUTDOWN_SHOWS_SECONDS = 1.5
+AGENTS = ("ray::DashboardAgent", "ray::RuntimeEnvAgent")
+SHUTDOWN_SHOWS_SECONDS = 1
 """By default, `ray job stop` kills after 3."""
 
 
@@ -22,14 +23,16 @@ def lasting_environment() -> str | None:
 
 
 class JobKeepers:
-    """Ray's processes above this one. `ray job stop` and a shutdown both send SIGTERM, but only one ends these too."""
+    """The raylet above this process, and its agents. A shutdown's SIGTERM ends the agents at once. A job's does not."""
 
     def __init__(self) -> None:
         self._processes: list[str | None] = []
-        for ancestor in psutil.Process().parents() if environment.is_in_ray_job() else []:
-            with suppress(psutil.Error):
-                if ancestor.name().startswith("ray"):
-                    self._processes.append(processes.identity(ancestor.pid))
+        with suppress(psutil.Error):
+            ancestors = psutil.Process().parents() if environment.is_in_ray_job() else []
+            for raylet in (ancestor for ancestor in ancestors if ancestor.name() == "raylet"):
+                self._processes = [
+                    processes.identity(each.pid) for each in (raylet, *filter(_is_agent, raylet.children()))
+                ]
 
     def are_shutting_down(self) -> bool:
         """To be asked just after the signal."""
@@ -39,3 +42,9 @@ class JobKeepers:
                 return False
             time.sleep(0.05)
         return True
+
+
+def _is_agent(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return "".join(process.cmdline()).strip() in AGENTS
+    return False
