@@ -10,9 +10,7 @@ import psutil
 from convoy_platform import environment, processes
 
 ENDED_WITH_THE_HEAD = ("working_dir", "py_modules", "excludes")
-AGENTS = ("ray::DashboardAgent", "ray::RuntimeEnvAgent")
-SHUTDOWN_SHOWS_SECONDS = 1
-"""By default, `ray job stop` kills after 3."""
+SHUTDOWN_SHOWS_SECONDS = 0.5
 
 
 def lasting_environment() -> str | None:
@@ -23,16 +21,18 @@ def lasting_environment() -> str | None:
 
 
 class JobKeepers:
-    """The raylet above this process, and its agents. A shutdown's SIGTERM ends the agents at once. A job's does not."""
+    """Tells a shutdown's SIGTERM from that of `ray job stop`.
+
+    Beside each job, Ray keeps a shell that cleans up after it. A shutdown signals that too, and it ends at once,
+    whereas Ray's own services take seconds.
+    """
 
     def __init__(self) -> None:
         self._processes: list[str | None] = []
         with suppress(psutil.Error):
-            ancestors = psutil.Process().parents() if environment.is_in_ray_job() else []
-            for raylet in (ancestor for ancestor in ancestors if ancestor.name() == "raylet"):
-                self._processes = [
-                    processes.identity(each.pid) for each in (raylet, *filter(_is_agent, raylet.children()))
-                ]
+            line = [psutil.Process(), *psutil.Process().parents()] if environment.is_in_ray_job() else []
+            for keeper in (ancestor for ancestor in line if ancestor.name().startswith("ray::JobSup")):
+                self._processes = [processes.identity(each.pid) for each in keeper.children() if each not in line]
 
     def are_shutting_down(self) -> bool:
         """To be asked just after the signal."""
@@ -42,9 +42,3 @@ class JobKeepers:
                 return False
             time.sleep(0.05)
         return True
-
-
-def _is_agent(process: psutil.Process) -> bool:
-    with suppress(psutil.Error):
-        return "".join(process.cmdline()).strip() in AGENTS
-    return False
