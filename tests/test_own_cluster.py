@@ -28,6 +28,7 @@ def client_variables():
             yield private | {"RAY_ADDRESS": f"127.0.0.1:{ports['port']}"}
 
 
+@pytest.mark.acceptance
 def test_a_run_takes_its_cores(client_variables, tiny_data):
     run = convoy(
         "train", "vgg-a", "--data", tiny_data, "--workers", 2, *tiny_options(), env=os.environ | client_variables

@@ -1,10 +1,13 @@
 import json
 import subprocess
 
+import pytest
+
 from tests.cluster.test_interruptions import ENDLESS, run_named, wait_for_step
 from tests.command import RAY, tiny_options
 
 
+@pytest.mark.acceptance
 def test_ray_job_stop_is_not_taken_for_a_shutdown(tiny_data, ray_environment):
     job = ["convoy", "train", "vgg-a", "--data", tiny_data, *tiny_options(ENDLESS | {"name": "stopped by ray"})]
     options = ["--no-wait", "--submission-id", "to-stop", "--runtime-env-json"]

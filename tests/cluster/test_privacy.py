@@ -55,6 +55,7 @@ def test_a_whole_job_on_a_new_cluster_stays_on_loopback_and_leaves_nothing_runni
     assert "htons(53)" not in trace.read_text(errors="replace")
 
 
+@pytest.mark.acceptance
 def test_a_job_joins_its_own_cluster_where_there_are_two(ray_environment, tmp_path):
     with start("cluster", "serve", env=os.environ | {"CONVOY_HOME": str(tmp_path)}) as serving:
         try:

@@ -9,8 +9,10 @@ from tests.services import program
 
 HOSTILE_NAME = '=1+1 <img src=x onerror=alert(1)> & "q"'
 HOSTILE_CLASS = "=<img src=x onerror=alert(2)>"
-on_one_database = pytest.mark.parametrize("site", ["sqlite"], indirect=True, scope="package")
-"""For slow tests of what no database has a part in."""
+on_one_database = pytest.mark.parametrize(
+    "site", ["sqlite", pytest.param("postgres", marks=pytest.mark.acceptance)], indirect=True, scope="package"
+)
+"""For slow tests. `make acceptance` runs them on the other."""
 
 
 @pytest.fixture(scope="package", params=["sqlite", "postgres"])

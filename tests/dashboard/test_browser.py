@@ -17,6 +17,7 @@ def points(tab):
     return drawn(tab, "loss", "plot.data[0].x.length") or 0
 
 
+@on_one_database
 def test_a_run_from_the_form_to_the_leaderboard(tab, owner, data, trained):
     tab.get_by_role("link", name="New job").click()
     tab.get_by_label("Recipe").select_option("vgg-d")
@@ -74,6 +75,7 @@ def test_a_run_from_the_form_to_the_leaderboard(tab, owner, data, trained):
     assert owner.get(f"/api/runs/{run_id}").status_code == 404
 
 
+@on_one_database
 def test_every_page_fits_a_phone_and_keeps_users_text_as_text(tab, owner, trained, evaluated):
     dataset = owner.json("/api/datasets")["datasets"][0]["id"]
     with_text = {

@@ -16,7 +16,7 @@ from convoy_platform.papers.published import ILSVRC_CLASSES_SHA256, ILSVRC_IMAGE
 from convoy_platform.recipes.layers import read_assignments
 from convoy_platform.recipes.library import build_spec, shipped_recipe
 from tests.command import wait_until
-from tests.dashboard.conftest import HOSTILE_CLASS, HOSTILE_NAME
+from tests.dashboard.conftest import HOSTILE_CLASS, HOSTILE_NAME, on_one_database
 from tests.dashboard.site import QUICK, field
 from tests.helpers import COLORS, encode, run_in
 from tests.stored_runs import copy_of_run
@@ -128,6 +128,7 @@ def test_requests_at_once_with_one_key_make_one_job(owner, data, trained):
     assert owner.ended(run_id)["protocol"]["crops"] == 10
 
 
+@on_one_database
 def test_the_queue_says_why_a_job_waits_can_be_reordered_and_takes_a_lost_run_back(site, owner, data, trained):
     holder = owner.submit("train", recipe="vgg-a", data=data, settings=QUICK | {"schedule.epochs": 10**5})
     first, second = (owner.submit("eval", models=[trained], data=data) for _ in range(2))

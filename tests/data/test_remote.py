@@ -174,6 +174,7 @@ def test_an_upload_that_fails_leaves_the_old_object(s3_address, failing):
 def test_an_interrupted_upload_publishes_no_part(s3_address, monkeypatch):
     monkeypatch.setattr("convoy_workers.storage.s3.UPLOAD_ROUND_BYTES", 1000)
     main = threading.main_thread().ident
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs start with it ignored
     with Relay(s3_address.port) as relay, pytest.raises(KeyboardInterrupt):
         relay.fault = lambda method, path: signal.pthread_kill(main, signal.SIGINT) if "?uploads" in path else None
         locate(s3_address("interrupted", relay.port)).write(bytes(5000))

@@ -1,3 +1,5 @@
+import pytest
+
 from convoy_platform import api
 from convoy_platform.cli.describe import describe_run
 from convoy_platform.tracking.mlflow_record import page_of
@@ -5,6 +7,7 @@ from convoy_workers.doctor.findings import CHECKS
 from tests.command import convoy, tiny_options
 
 
+@pytest.mark.acceptance
 def test_a_failed_check_fails_the_command(tiny_data):
     options = tiny_options({"checkpoint.keep": 10**10})
     shown = convoy("doctor", "vgg-a", "--data", tiny_data, *options, exit_code=1)
