@@ -85,7 +85,7 @@ def _inflict(fault: Fault, stage: Stage) -> None:
     (faults.ENDING_THE_ATTEMPT | faults.OUTAGES)[fault.kind](stage)
     over = time.monotonic()
     held_at = run.step(attempt) if fault.kind in faults.OUTAGES else float("inf")
-    run.wait_for("the next step", lambda: run.step() > (held_at if run.row.attempt == attempt.number else 0))
+    run.wait_for("the next step", lambda: run.step(latest := run.attempt) > (held_at if latest == attempt else 0))
     fault.seconds_to_resume = round(time.monotonic() - over, 1)
     _end(stage.lasting)
 
