@@ -28,8 +28,11 @@ os.environ.update(S3_KEYS, MLFLOW_DISABLE_TELEMETRY="true")
 HAS_GPU = torch.cuda.device_count() > 0
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        # A folder's tests share clusters and servers, and so a process.
+        item.add_marker(pytest.mark.xdist_group(item.path.relative_to(Path(__file__).parent).parts[0]))
         if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
 
