@@ -1,85 +1,77 @@
-"""Images per CPU-second: Convoy's loader beside WebDataset + Pillow + torchvision, on the same shards.
+"""Images per CPU-second from JPEG bytes to flipped uint8 crops, with S from 256 to 512.
 
 python -m benchmarks.loader DEST [--split train]
 """
 
 import argparse
+import importlib.util
 import random
-import statistics
 import time
+from functools import partial
 
-import numpy as np
 import torch
-import webdataset
-from torchvision import transforms
 
-from benchmarks.repetition import repeated
+from benchmarks.harness import CONVOY, report, take_turns
+from benchmarks.peers import loaders
 from convoy_workers.data.augmentation import Augmentation
 from convoy_workers.data.config import AugmentConfig
 from convoy_workers.data.loader import TrainLoader
 from convoy_workers.data.manifest import open_dataset
-from convoy_workers.data.net_input import Normalizer, mirror
 from convoy_workers.data.order import EMPTY
+from convoy_workers.data.repetition import repeated
 from convoy_workers.world import enter_world
 
-BATCH, CROP, SCALE, ROUNDS = 16, 224, (256, 512), 7
+BATCH, CROPS = 64, loaders.Crops(224, (256, 512))
 LEAST_IMAGES = 1500
 """A smaller split is listed several times, so that starting an epoch is not what gets timed."""
 
 
-def convoy_epoch(dataset, split, as_floats):
-    augmentation = Augmentation(AugmentConfig(scale=SCALE), CROP, dataset.manifest)
-    loader = TrainLoader(split, augmentation, BATCH, random.randrange(1 << 30), slice(None), threads=1)
-    normalize = Normalizer(dataset.manifest.pixel_mean)
-    for batch in loader.batches(0, loader.steps_per_epoch):
-        crops = mirror(batch.crops, batch.flips)  # a GPU's work in training, but counted here
-        if as_floats:
-            normalize(crops, batch.color_shifts)
-        yield int((batch.rows != EMPTY).sum())
-
-
-def peer_epoch(dataset, split, as_floats):
-    mean, covariance = np.array(dataset.manifest.pixel_mean), np.array(dataset.manifest.pixel_covariance)
-    color_deviation = 0.1 * np.linalg.cholesky(covariance)
-    steps = [
-        lambda image: transforms.functional.resize(image, random.randint(*SCALE)),
-        transforms.RandomCrop(CROP),
-        transforms.RandomHorizontalFlip(),
-        transforms.PILToTensor(),
-    ]
-    if as_floats:
-        steps.append(
-            lambda crop: crop - torch.tensor(mean - color_deviation @ np.random.randn(3)).float().view(3, 1, 1)
-        )
-    shards = [str(shard) for shard in split.shards]
-    samples = webdataset.WebDataset(shards, shardshuffle=len(shards)).shuffle(100).decode("pil").to_tuple("jpg", "cls")
-    for _, labels in samples.map_tuple(transforms.Compose(steps)).batched(BATCH):
-        yield len(labels)
-
-
-def images_per_cpu_second(epoch):
+def images_per_cpu_second(batch_sizes):
+    torch.set_num_threads(1)
     began = time.process_time()
-    return sum(epoch) / (time.process_time() - began)
+    return sum(batch_sizes) / (time.process_time() - began)
 
 
-def main():
+def convoy(manifest, split):
+    enter_world(torch.device("cpu"), cores=1)
+    augmentation = Augmentation(AugmentConfig(scale=CROPS.scale), CROPS.side, manifest)
+    loader = TrainLoader(split, augmentation, BATCH, random.randrange(1 << 30), slice(None), threads=1)
+    batches = loader.batches(0, loader.steps_per_epoch)
+    return images_per_cpu_second((batch.rows != EMPTY).sum() for batch in batches)
+
+
+def webdataset_with(cut, shards):
+    return images_per_cpu_second(len(labels) for _, labels in loaders.webdataset_batches(shards, cut, BATCH))
+
+
+def dali(shards):
+    return images_per_cpu_second(len(labels) for _, labels in loaders.dali_batches(shards, CROPS, BATCH))
+
+
+def compare_loaders(data, split_name="train", rounds=7):
+    dataset = open_dataset(data)
+    split = repeated(dataset.open_split(split_name), LEAST_IMAGES)
+    shards = [str(shard) for shard in split.shards]
+    contenders = {
+        CONVOY: partial(convoy, dataset.manifest, split),
+        "WebDataset + torchvision v2": partial(webdataset_with, CROPS.by_torchvision, shards),
+        "WebDataset + Pillow": partial(webdataset_with, CROPS.by_pillow, shards),
+    }
+    for package, name, measure in (
+        ("torchcodec", "WebDataset + torchcodec", partial(webdataset_with, CROPS.by_torchcodec, shards)),
+        ("nvidia.dali", "DALI on the CPU", partial(dali, shards)),
+    ):
+        if importlib.util.find_spec(package.partition(".")[0]) and importlib.util.find_spec(package):
+            contenders[name] = measure
+        else:
+            print(f"{name} is left out. `pip install '.[peers]'` installs it.")
+    title = f"Loader: {len(split):,} images of {split.index['size'].mean() / 1000:.0f} kB, medians of {rounds} epochs"
+    report(title, take_turns(contenders, rounds), "images per CPU-second")
+
+
+if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("data")
     parser.add_argument("--split", default="train")
     arguments = parser.parse_args()
-    dataset = open_dataset(arguments.data)
-    split = repeated(dataset.open_split(arguments.split), LEAST_IMAGES)
-    enter_world(torch.device("cpu"), cores=1)  # as in a worker; the peer gets the tuned allocator too
-
-    print(f"{len(split)} images of {split.index['size'].mean() / 1000:.0f} kB, median of {ROUNDS} alternating epochs")
-    for as_floats, output in ((False, "flipped uint8 crops"), (True, "centred, colour-shifted floats")):
-        rounds = [
-            [images_per_cpu_second(epoch(dataset, split, as_floats)) for epoch in (convoy_epoch, peer_epoch)]
-            for _ in range(ROUNDS)
-        ]
-        ours, theirs = map(statistics.median, zip(*rounds, strict=True))
-        print(f"{output}: Convoy {ours:.0f}, peer {theirs:.0f} images per CPU-second, {ours / theirs:.2f}x")
-
-
-if __name__ == "__main__":
-    main()
+    compare_loaders(arguments.data, arguments.split)

@@ -6,7 +6,6 @@ python -m benchmarks.scale DEST
 """
 
 import argparse
-import multiprocessing
 import resource
 import tempfile
 import time
@@ -14,6 +13,7 @@ import time
 import joblib
 import torch
 
+from benchmarks.harness import in_new_process
 from benchmarks.repetition import enlarge
 from convoy_workers.data.manifest import open_dataset
 from convoy_workers.data.order import order_epoch
@@ -38,11 +38,6 @@ def peak_megabytes_of_training(data, batch_size):
     with tempfile.TemporaryDirectory() as run:
         train(config, RunFolder(locate(run)).attempt(1), enter_world(torch.device("cpu"), joblib.cpu_count()))
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
-def in_new_process(function, *arguments):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, arguments)
 
 
 def main():

@@ -1,13 +1,14 @@
 from pathlib import Path
 
-from convoy_platform.recipes.library import build_spec, recipe_names
+from convoy_platform.recipes.library import build_spec, recipe_names, shipped_recipe
 from convoy_platform.specs import TrainSpec, setting_keys
 
 MANUAL = "".join((Path(__file__).parents[1] / "docs" / page).read_text() for page in ("training.md", "nets.md"))
 
 
 def test_every_setting_and_recipe_is_in_the_manual():
-    names = {*setting_keys(TrainSpec), *recipe_names()} - {"kind", "recipe"}
+    recipes = [name for name in recipe_names() if not shipped_recipe(name).about.is_fast]
+    names = {*setting_keys(TrainSpec), *recipes} - {"kind", "recipe"}
     assert not [name for name in names if f"`{name}`" not in MANUAL]
 
 

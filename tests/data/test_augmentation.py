@@ -63,9 +63,11 @@ def test_the_four_filters_come_at_equal_odds_and_differ():
     filters, counts = np.unique(draws(300, 300, random_filter=True).filters, return_counts=True)
     assert counts == pytest.approx([1000] * 4, rel=0.1)
     encoded = encode(smooth_image(300, 300))
-    crops = [augmentation().cut(encoded, 300, 300, Region(9, 9, 280, 250), choice) for choice in filters.tolist()]
+    crops = [augmentation().cut(encoded, Region(9, 9, 280, 250), choice) for choice in filters.tolist()]
     assert len({crop.tobytes() for crop in crops}) == 4
     assert max(np.abs(crop - crops[0].astype(float)).mean() for crop in crops) < 3
+    for choice, crop in zip(filters.tolist(), crops, strict=True):
+        assert np.array_equal(augmentation().cut(encoded, Region(9, 9, 280, 250), choice, flip=True), crop[:, ::-1])
 
 
 def test_photometric_distortion_is_pillows_enhancers_in_random_order():
@@ -97,7 +99,7 @@ def test_half_are_flipped_and_colours_shift_by_about_seven_levels():
 def test_a_checkerboard_turns_grey_on_every_path(side, image_format):
     board = np.repeat((np.indices((side, side)).sum(0) % 2 * 255).astype(np.uint8)[..., None], 3, 2)
     encoded = encode(board, image_format, quality=100)
-    crops = [augmentation(64).cut(encoded, side, side, Region(0, 0, side, side))]
+    crops = [augmentation(64).cut(encoded, Region(0, 0, side, side))]
     for method in ("center", "dense", "144-crop"):
         crops += Cutter(View(method, 73), 64).cut(Image.fromarray(decode(encoded)))
     assert max(np.abs(crop - 127.5).max() for crop in crops) < 10
@@ -111,6 +113,6 @@ def test_crops_of_real_images_stay_close_to_pillows(shared_data):
             # A scaled decode moves the crop onto its coarser grid. On that grid, only the filters differ.
             top, left, side, _ = (cutter.draw(*np.array(pixels.shape[:2])[:, None], random).regions[0] & ~7).tolist()
             exact = Image.fromarray(pixels[top : top + side, left : left + side]).resize((224, 224), Image.BILINEAR)
-            crop = cutter.cut(encoded, *pixels.shape[:2], Region(top, left, side, side))
+            crop = cutter.cut(encoded, Region(top, left, side, side))
             gaps.append(np.abs(crop - np.asarray(exact, float)).mean())
     assert np.median(gaps) < 0.05 and max(gaps) < 5

@@ -36,7 +36,7 @@ def test_odd_images_keep_their_colour_and_stored_orientation(kind, short_side, s
     [sample] = stored(packed({"a/odd.JPEG": image}, short_side=short_side))
     assert sample.size == size
     assert (sample.image == image) == (short_side is None)
-    for pixels in (decode(sample.image), decode_region(sample.image, *size, Region(0, 0, *size), 224)):
+    for pixels in (decode(sample.image), decode_region(sample.image, Region(0, 0, *size), 224)):
         assert pixels.shape == (*size, 3)
         assert np.abs(pixels - np.array(colour)).max() <= 4
 
@@ -72,11 +72,8 @@ def test_an_accepted_image_decodes_to_its_recorded_size(image, changes):
     except DamagedImageError:
         assert changed != image
     else:
-        assert decode(changed).shape == (height, width, 3)
-        assert decode_region(changed, height, width, Region(0, 0, height, width), 9999).shape[:2] == (
-            height,
-            width,
-        )
+        assert decode(bytes(changed)).shape == (height, width, 3)
+        assert decode_region(bytes(changed), Region(0, 0, height, width), 9999).shape == (height, width, 3)
 
 
 def test_shrinking_is_antialiased_and_keeps_the_aspect(packed):
@@ -90,6 +87,14 @@ def test_shrinking_is_antialiased_and_keeps_the_aspect(packed):
 def test_small_images_are_never_enlarged_or_encoded_again(packed):
     tiny = plain(width=20, height=15)
     assert [(s.image, s.size) for s in stored(packed({"a/1.jpg": tiny}, short_side=15))] == [(tiny, (15, 20))]
+
+
+def test_quality_lightens_training_images_and_leaves_the_rest(packed):
+    heavy, light = noise(0, 200, 200, quality=100, subsampling=0), noise(1, 200, 200, quality=20)
+    dataset = packed({"train/a/heavy.jpg": heavy, "train/a/light.jpg": light, "val/a/heavy.jpg": heavy}, quality=90)
+    smaller, lightened = sorted((sample.image for sample in stored(dataset, "train")), key=len)
+    assert smaller == light and len(lightened) < len(heavy) / 2 and decode(lightened).shape == (200, 200, 3)
+    assert [sample.image for sample in stored(dataset, "val")] == [heavy] and dataset.manifest.quality == 90
 
 
 @pytest.mark.parametrize(("drawn_on", "scale"), [((80, 40), 0.5), ((160, 80), 0.25), ((0, 0), 0.5)])

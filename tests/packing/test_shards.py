@@ -9,6 +9,7 @@ import webdataset
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from convoy_workers.data.packing.images import checked_size
 from convoy_workers.data.packing.verify import verify
 from tests.packing.sources import (
     classes_by_name,
@@ -102,6 +103,7 @@ def test_the_val_cut_follows_the_seed(source, tmp_path):
 def test_memory_does_not_hold_the_images(source, dest):
     image = noise(0) + bytes(1_000_000)
     write(source, {"set.tar": tar_of({f"c{n % 2}/{n}.jpg": image for n in range(60)})})
+    checked_size(image)  # loads Numba
     tracemalloc.start()
     try:
         dataset = run_pack(source, dest, threads=1)

@@ -10,7 +10,7 @@ from convoy_platform.papers.matching import choose_protocols
 from convoy_platform.papers.published import ILSVRC_CLASSES_SHA256, ILSVRC_IMAGES, published_rows
 from convoy_platform.papers.results import Score, Trained
 from convoy_platform.papers.tables import comparison_table
-from convoy_platform.recipes.library import build_spec, recipe_names
+from convoy_platform.recipes.library import build_spec, recipe_names, shipped_recipe
 from convoy_platform.runs.records import DataFacts, InputModel
 from convoy_platform.runs.states import Status
 from convoy_platform.tables import Figure, Table
@@ -170,10 +170,11 @@ def test_departures_from_the_recipe_are_listed():
     assert compared([skipped_a_stage])["departures"][-1].endswith("at S=256, not vgg-d at S=384.")
 
 
-@pytest.mark.parametrize("recipe", sorted({*recipe_names()} - {"vgg-b-5x5"}))
+@pytest.mark.parametrize("recipe", sorted({*recipe_names()} - {"vgg-b-5x5", "vgg-b-5x5-fast"}))
 def test_every_recipe_has_a_row_to_reach_at_both_sizes(recipe):
     full, small = compared(several(recipe)), compared(several(recipe, preset="small"))
-    assert full["comparable"] and (small["paper"], small["same_protocol"]) == (full["paper"], True)
+    assert full["comparable"] != shipped_recipe(recipe).about.is_fast
+    assert (small["paper"], small["same_protocol"]) == (full["paper"], True)
 
 
 @pytest.mark.parametrize(

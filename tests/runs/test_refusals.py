@@ -39,6 +39,9 @@ def three_classes(tmp_path_factory):
         ({"workers": 60_000, "optim.batch_size": 60_000}, "can never hold more than"),
         ({"init.warm_start": "vgg-a-00000000"}, "no run 'vgg-a-00000000'"),
         ({"init.warm_start": "missing.safetensors"}, "neither a run nor a weights file"),
+        ({"optim.batch_norm": True, "init.warm_start": "any"}, "Set optim.batch_norm=false"),
+        ({"optim.batch_norm": True, "optim.micro_batch": 1}, "two images or more"),
+        ({"schedule.resize": "0.5,1", "model.name": "own"}, "schedule.resize is for the papers' nets"),
         ({"data": "nowhere"}, "convoy data pack"),
     ],
 )

@@ -54,7 +54,7 @@ def test_vggs_stages_are_the_papers():
     assert len(shipped_recipe("vgg-e-multiscale").about.departures) == 4
 
 
-@pytest.mark.parametrize("name", recipe_names())
+@pytest.mark.parametrize("name", [name for name in recipe_names() if not shipped_recipe(name).about.is_fast])
 def test_the_small_preset_keeps_proportions(name):
     full, small = shipped_recipe(name).spec, with_settings(recipe=name, preset="small")
     crop = {"overfeat-fast": 103, "overfeat-accurate": 113}.get(name, 64)

@@ -12,7 +12,7 @@ from convoy_workers.data.manifest import open_dataset
 from convoy_workers.evaluation.posteriors import Member
 from convoy_workers.evaluation.scoring import score_split
 from convoy_workers.models.weights import load_net
-from convoy_workers.training.checkpoints import UNAVERAGED_FILE, list_checkpoints
+from convoy_workers.training.checkpoints import TRAINED_FILE, list_checkpoints
 from convoy_workers.training.loop import train
 from convoy_workers.world import World
 from tests.helpers import last_weights, on_ranks, run_in, tiny_config
@@ -67,7 +67,7 @@ def test_the_result_is_the_moving_average_and_so_is_its_score(tiny_data, tmp_pat
 
     train_with(note_weights, config, run.attempt(1), World())
     last = list_checkpoints(run)[-1]
-    trail.append(safetensors.torch.load((last.folder / UNAVERAGED_FILE).read())["fc8.weight"])
+    trail.append(safetensors.torch.load((last.folder / TRAINED_FILE).read())["fc8.weight"])
     average = trail[0]
     for step, weights in enumerate(trail[1:]):
         average = average + (weights - average) * max(1 / 6.5, 4 / (step + 4))

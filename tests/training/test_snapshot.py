@@ -1,4 +1,4 @@
-from convoy_workers.training.checkpoints import MOMENTUM_FILE, UNAVERAGED_FILE, WEIGHTS_FILE
+from convoy_workers.training.checkpoints import MOMENTUM_FILE, TRAINED_FILE, WEIGHTS_FILE
 from convoy_workers.training.loop import Trainer
 from convoy_workers.world import World
 from tests.helpers import run_in, tiny_config
@@ -14,4 +14,4 @@ def test_a_checkpoints_memory_is_taken_before_the_first_step_and_used_again(tiny
 
     before = addresses()
     trainer.run()
-    assert before == addresses() and before.keys() == {WEIGHTS_FILE, MOMENTUM_FILE, UNAVERAGED_FILE}
+    assert before == addresses() and before.keys() == {WEIGHTS_FILE, MOMENTUM_FILE, TRAINED_FILE}

@@ -1,7 +1,7 @@
 """A process's place among the ranks of a job, and the hardware that it computes on."""
 
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TypeVar, cast
@@ -63,6 +63,10 @@ class World:
             values = values.clone()
             dist.all_reduce(values)
         return values
+
+    def copy_from_leader(self, tensors: Iterable[Tensor]) -> None:
+        for tensor in tensors if self.size > 1 else ():
+            dist.broadcast(tensor.detach().as_strided([tensor.numel()], [1]), src=0)  # whatever its layout
 
     def as_leader_says(self, *values: int) -> list[int]:
         if self.size == 1:

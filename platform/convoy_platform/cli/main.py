@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from convoy_platform.cli import (
+    bench,
     cluster,
     dashboard,
     data,
@@ -26,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for commands in (demo, dashboard, training, doctor, runs, results, weights, models, operations):
+for commands in (demo, dashboard, training, doctor, bench, runs, results, weights, models, operations):
     app.add_typer(commands.app)
 app.add_typer(data.app, name="data")
 app.add_typer(cluster.app, name="cluster")

@@ -55,7 +55,8 @@ def recipes_of_row(row: PublishedRow) -> list[Recipe]:
     """One for each of its nets. None at all for a row that Convoy cannot fill."""
     if row.is_quoted or row.split != "val" or not row.method:
         return []
-    recipes = sorted(map(shipped_recipe, recipe_names()), key=lambda recipe: recipe.about.paper != row.paper)
+    papers_own = (recipe for recipe in map(shipped_recipe, recipe_names()) if not recipe.about.is_fast)
+    recipes = sorted(papers_own, key=lambda recipe: recipe.about.paper != row.paper)
     found = [
         next(
             (r for r in recipes if r.spec.model.name == model and scale in ("", scale_label(r.spec.augment.scale))),

@@ -64,6 +64,8 @@ def _of_training(net: InputModel, run: Trained | None) -> Iterator[str]:
     if run is None:
         yield f"{'Its run was deleted' if net.run else 'It is not from a run'}, so its training cannot be checked."
         return
+    if (recipe := recipe_of(net)) and recipe.about.is_fast:
+        yield f"It was trained by {recipe.name}, not by the paper's methods."
     if run.data.classes_sha256 != ILSVRC_CLASSES_SHA256:
         yield f"Its {run.data.classes:,} classes are not the 1,000 of ILSVRC-2012."
     elif run.data.splits["train"] != ILSVRC_IMAGES["train"]:
@@ -89,6 +91,8 @@ def departures(run: Trained) -> list[str]:
         found.append(f"It starts from {actual}, not {expected}.")
     if run.data.short_side:
         found.append(f"Its images were shrunk to a short side of {run.data.short_side} when packed.")
+    if run.data.quality:
+        found.append(f"Its training images were encoded again at JPEG quality {run.data.quality} when packed.")
     return found
 
 

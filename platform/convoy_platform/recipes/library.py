@@ -6,13 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from convoy_platform.recipes.layers import SMALL_SCHEDULE, Layer, apply_layer
+from convoy_platform.recipes.layers import SMALL_SCHEDULE, Layer, apply_layer, overlay
 from convoy_platform.recipes.yaml_files import read_settings_file
 from convoy_platform.specs import TrainSpec, differences, flatten, parse
 from convoy_workers.errors import ConvoyError
 from convoy_workers.settings import Settings
 
 SHIPPED = Path(__file__).parent / "shipped"
+FAST = "-fast"
 MAX_EXTENSIONS = 10
 
 
@@ -27,6 +28,8 @@ class About(Settings):
     """The recipe whose result the paper starts this one from."""
     fine_tunes: bool = False
     """If so, the recipe makes no sense without that warm start."""
+    is_fast: bool = False
+    """Whether it trains the paper's net by later methods, and so reproduces no row."""
     departures: tuple[str, ...] = ()
 
 
@@ -39,7 +42,17 @@ class Recipe:
 
 @cache
 def recipe_names() -> list[str]:
-    return sorted(file.stem for file in SHIPPED.glob("*.yaml"))
+    return [*sorted(file.stem for file in SHIPPED.glob("*.yaml")), *(net + FAST for net in _fast_layer()["nets"])]
+
+
+@cache
+def _fast_layer() -> dict[str, Any]:
+    return read_settings_file(SHIPPED.parent / "fast.yaml")
+
+
+def _fast_recipe(net: str) -> dict[str, Any]:
+    common = {key: value for key, value in _fast_layer().items() if key not in ("nets", "exceptions")}
+    return overlay(common, _fast_layer()["exceptions"].get(net, {})) | {"extends": net}
 
 
 @cache
@@ -48,7 +61,8 @@ def shipped_recipe(name: str) -> Recipe:
         raise ConvoyError(_unknown(name))
     about: dict[str, Any] = {}
     for values in _lineage(SHIPPED / f"{name}.yaml"):
-        departures = [*about.get("departures", ()), *values["about"].get("departures", ())]
+        inherited = () if values["about"].get("is_fast") else about.get("departures", ())
+        departures = [*inherited, *values["about"].get("departures", ())]
         about |= values["about"] | {"departures": departures}
     return Recipe(name, parse(About, about), plain_spec(name, None))
 
@@ -70,13 +84,13 @@ def plain_spec(recipe: str, preset: str | None) -> TrainSpec:
     return build_spec(recipe, [{"data": "-", "preset": preset}])
 
 
-def build_spec(recipe_or_file: str, layers: Sequence[Layer]) -> TrainSpec:
+def build_spec(recipe_or_file: str, layers: Sequence[Layer], default_data: str = "") -> TrainSpec:
     files = [
         {key: value for key, value in values.items() if key not in ("about", "extends")}
         for values in _lineage(_find(recipe_or_file, Path.cwd()))
     ]
     small = dict(SMALL_SCHEDULE)
-    spec = parse(TrainSpec, {"data": "", "model": {"name": ""}})
+    spec = parse(TrainSpec, {"data": default_data, "model": {"name": ""}})
     for layer in (*files, *layers):
         settings = flatten(layer)
         for_small = {key.removeprefix("small."): settings.pop(key) for key in [*settings] if key.startswith("small.")}
@@ -104,7 +118,10 @@ def _lineage(file: Path) -> list[dict[str, Any]]:
     """The contents of a file and of those that it extends, base first."""
     lineage: list[dict[str, Any]] = []
     for _ in range(MAX_EXTENSIONS):
-        values = read_settings_file(file)
+        if file.parent == SHIPPED and not file.exists():
+            values = _fast_recipe(file.stem.removesuffix(FAST))
+        else:
+            values = read_settings_file(file)
         lineage.insert(0, values | ({"recipe": file.stem} if file.parent == SHIPPED else {}))
         if values.get("extends") is None:
             return lineage

@@ -26,6 +26,7 @@ class DataFacts(BaseModel):
     classes_sha256: str
     splits: dict[str, int]
     short_side: int | None
+    quality: int | None = None
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -36,6 +37,7 @@ class DataFacts(BaseModel):
             classes_sha256=hashlib.sha256("\n".join(manifest.classes).encode()).hexdigest(),
             splits={name: split.samples for name, split in manifest.splits.items()},
             short_side=manifest.short_side,
+            quality=manifest.quality,
         )
 
 

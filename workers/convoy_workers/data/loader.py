@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -32,9 +32,8 @@ class Batch:
     rows: np.ndarray
     """The samples' rows in the split's index, or EMPTY."""
     crops: Tensor
-    """uint8 [images, side, side, 3]. Flips and colour changes are left for the device."""
+    """uint8 [images, side, side, 3]. Colour changes are left for the device."""
     labels: Tensor
-    flips: Tensor
     color_shifts: Tensor
     distortions: Tensor
 
@@ -55,6 +54,8 @@ class TrainLoader:
     lanes: slice
     threads: int
     pin_memory: bool = False
+    crop_at: Callable[[int], int] | None = None
+    """The side of each step's crops, if that changes."""
     read_wait_seconds: float = field(default=0, init=False)
     """How long the consumer of `batches` has waited for bytes to arrive, as opposed to being decoded."""
 
@@ -114,28 +115,25 @@ class TrainLoader:
         random = np.random.default_rng([self.seed, *divmod(planned.step, self.steps_per_epoch), 1])
         draws = self.augmentation.draw(entries["height"], entries["width"], random)
         rows, entries = planned.global_rows[self.lanes], entries[self.lanes]
-        regions, filters = draws.regions[self.lanes].tolist(), draws.filters[self.lanes].tolist()
+        regions, filters, flips = (part[self.lanes].tolist() for part in (draws.regions, draws.filters, draws.flips))
 
-        side = self.augmentation.crop
+        side = self.crop_at(planned.step) if self.crop_at else self.augmentation.crop
         crops = torch.empty((len(rows), side, side, 3), dtype=torch.uint8, pin_memory=self.pin_memory)
         pixels = crops.numpy()
-        sizes = entries[["height", "width"]].tolist()
 
         def decode_from(first: int) -> None:
             for place in range(first, min(first + IMAGES_PER_TASK, len(rows))):
                 if (block := planned.blocks[place]) is None:
                     pixels[place] = 0
                     continue
-                encoded, (height, width) = block.result().pop(int(rows[place])), sizes[place]
+                encoded, region = block.result().pop(int(rows[place])), Region(*regions[place])
                 try:
-                    pixels[place] = self.augmentation.cut(
-                        encoded, height, width, Region(*regions[place]), filters[place]
-                    )
+                    pixels[place] = self.augmentation.cut(encoded, region, filters[place], flips[place], side)
                 except (OSError, ValueError) as error:
                     raise undecodable(self.split, rows[place], error) from error
 
         labels = np.where(rows == EMPTY, NO_LABEL, entries["label"]).astype(np.int64)
-        drawn = (part[self.lanes] for part in (draws.flips, draws.color_shifts, draws.distortions))
+        drawn = (part[self.lanes] for part in (draws.color_shifts, draws.distortions))
         extras = [torch.from_numpy(part) for part in (labels, *drawn)]
         batch = Batch(rows, crops, *(part.pin_memory() if self.pin_memory else part for part in extras))
         return batch, [decoders.submit(decode_from, first) for first in range(0, len(rows), IMAGES_PER_TASK)]

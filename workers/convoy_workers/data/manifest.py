@@ -73,6 +73,8 @@ class Manifest(BaseModel):
     skipped: list[SkippedImage] = []
     short_side: int | None = None
     """Larger images were shrunk to this short side when packed. None: the source's bytes are kept."""
+    quality: int | None = None
+    """The JPEG quality at which the training images were encoded again."""
     pixel_mean: Rgb
     pixel_covariance: tuple[Rgb, Rgb, Rgb]
     """Both are of 0-255 RGB pixels, from the train split if there is one."""

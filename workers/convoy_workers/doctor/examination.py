@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import closing, nullcontext
-from dataclasses import replace
 
 from convoy_workers.data.loader import Batch
 from convoy_workers.doctor import collectives, nodes, speed, storage, timing
 from convoy_workers.doctor.findings import CHECKS, NEEDED_BY_THE_REST, Finding, read_findings, record_finding
 from convoy_workers.doctor.gradients import check_gradients
 from convoy_workers.doctor.memory import check_memory
-from convoy_workers.evaluation.posteriors import Member
-from convoy_workers.evaluation.scoring import IMAGES_PER_BLOCK, score_split
 from convoy_workers.progress import Monitor
 from convoy_workers.run_folder import AttemptFolder, Outcome
 from convoy_workers.training.config import TrainConfig
@@ -60,6 +57,7 @@ class Examination:
         yield "collectives", collectives.check_collectives(world)
         yield "storage", storage.check_storage(config.data, attempt, world)
         trainer = Trainer(config, attempt, world)
+        trainer.loader.crop_at = None  # the largest crops are those that must fit
         with closing(trainer.loader.batches(0, ENDLESS)) as batches:
             yield from self._findings_of_steps(trainer, batches)
 
@@ -73,13 +71,13 @@ class Examination:
 
         for _ in range(WARM_UP_STEPS):
             self._step(trainer, batch)
-        self._time_validation(trainer)
+        speed.time_validation(trainer)
         passes = -(-images // stepper.micro_batch)
         yield "memory", check_memory(world, images, passes, storage.checkpoint_bytes(config, weight_bytes))
         yield "checkpoints", storage.check_checkpoints(config, weight_bytes, self._attempt, world)
         yield "gradients", check_gradients(trainer, batch, self._show_life)
 
-        with stepper.without_exchange():
+        with stepper.exchange.holding_back():
             own_compute = self._time_step(trainer, batch)
         yield "devices", speed.check_devices(world, plan, own_compute, images)
         step = compute = max(world.gather(own_compute))
@@ -87,8 +85,8 @@ class Examination:
             yield "network", collectives.ALONE
         else:
             step = max(world.gather(self._time_step(trainer, batch)))
-            exchange = collectives.time_exchange(world, weight_bytes)
-            yield "network", speed.check_network(plan, weight_bytes, exchange, compute, step)
+            exchange = collectives.time_exchange(world, summed := stepper.exchange.summed_bytes)
+            yield "network", speed.check_network(plan, summed, exchange, compute, step)
 
         loading = speed.time_loader(trainer.loader, batches, plan.steps)
         yield "loader", speed.check_loader(world, plan, loading, step)
@@ -97,28 +95,15 @@ class Examination:
         step = max(step, *world.gather(loading.elapsed))
         times = timing.times_that_fit(step, plan.steps)
         together = timing.mean_seconds(lambda: self._step(trainer, next(batches)), world, times)
-        yield "duration", speed.project(plan, max(step, *world.gather(together)), self._time_validation(trainer))
+        yield "duration", speed.project(plan, max(step, *world.gather(together)), speed.time_validation(trainer))
 
     def _step(self, trainer: Trainer, batch: Batch) -> None:
-        trainer.stepper.step(batch, 0, lr=0)  # the weights stay as they are, and so the same on all ranks
-        if trainer.average:
-            trainer.average.add(0)
+        trainer.rehearse(batch)
         self._show_life()
 
     def _time_step(self, trainer: Trainer, batch: Batch) -> float:
         self._step(trainer, batch)  # a compiled net is compiled anew for another way of running it
         return timing.seconds_each(lambda: self._step(trainer, batch), self._world, trainer.last_step)
-
-    def _time_validation(self, trainer: Trainer) -> float:
-        """Of the whole split, from a block for each rank."""
-        if (split := trainer.val_split) is None:
-            return 0
-        world, part = self._world, replace(split, index=split.index[: IMAGES_PER_BLOCK * self._world.size])
-        member = Member(trainer.stepper.net, trainer.card, self._config.validation_protocol)
-        seconds = timing.mean_seconds(
-            lambda: score_split([member], part, world, self._config.compute.precision), world, 1
-        )
-        return max(world.gather(seconds)) * len(split) / len(part)
 
     def _show_life(self) -> None:
         self._monitor.report("checking", self._done, len(CHECKS))

@@ -16,8 +16,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from convoy_workers.data.loader import Batch
-from convoy_workers.data.net_input import Normalizer, distort, mirror
+from convoy_workers.data.net_input import Normalizer, distort
 from convoy_workers.doctor.findings import Finding
+from convoy_workers.models.net import heads
 from convoy_workers.settings import Precision
 from convoy_workers.training.loop import Trainer
 
@@ -95,17 +96,17 @@ def _plain_gradients(
     trainer: Trainer, batch: Batch, images_in_a_pass: int, precision: Precision, on_pass: Callable[[], None]
 ) -> Gradients:
     world, optim = trainer.world, trainer.config.optim
+    smoothing = optim.label_smoothing
     net = copy.deepcopy(trainer.stepper.net).train()
     net.to(memory_format=torch.contiguous_format).zero_grad()
-    crops = distort(mirror(batch.crops, batch.flips), batch.distortions)
+    crops = distort(batch.crops, batch.distortions)
     images = Normalizer(trainer.card.pixel_mean, trainer.card.pixel_std)(crops, batch.color_shifts).contiguous()
     for part, labels in zip(images.split(images_in_a_pass), batch.labels.split(images_in_a_pass), strict=True):
         with world.autocast(precision):
             output = net(part.to(world.device))
         main, *auxiliary = (
-            F.cross_entropy(scores.float(), labels.to(world.device), reduction="sum")
-            for scores in ([output] if isinstance(output, Tensor) else output)
-            if scores is not None
+            F.cross_entropy(scores.float(), labels.to(world.device), reduction="sum", label_smoothing=smoothing)
+            for scores in heads(output)
         )
         ((main + optim.auxiliary_weight * sum(auxiliary)) / optim.batch_size).backward()
         on_pass()

@@ -4,13 +4,16 @@ import socket
 import statistics
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from convoy_workers.data.loader import STEPS_DECODED_AHEAD, Batch, TrainLoader
 from convoy_workers.doctor import timing
 from convoy_workers.doctor.findings import Finding, in_bytes
+from convoy_workers.evaluation.posteriors import Member
+from convoy_workers.evaluation.scoring import IMAGES_PER_BLOCK, score_split
 from convoy_workers.training.health import cause_of_hunger
+from convoy_workers.training.loop import Trainer
 from convoy_workers.training.pace import Waits
 from convoy_workers.world import World
 
@@ -29,7 +32,7 @@ class Plan:
         share, lost = 1 - at_best / seconds, (seconds - at_best) * self.steps
         if share < NOTABLE_SHARE or lost < NOTABLE_SECONDS:
             return found
-        mend = f"This would cost {share:.0%} of the time, a projected {_span(lost)}. {mend}"
+        mend = f"This would cost {share:.0%} of the time, a projected {span(lost)}. {mend}"
         return found.failure(mend) if share > GRAVE_SHARE and lost > GRAVE_SECONDS else found.warning(mend)
 
 
@@ -72,6 +75,17 @@ def time_loader(loader: TrainLoader, batches: Iterator[Batch], most_steps: int) 
     return Waits(seconds, seconds, (loader.read_wait_seconds - waited_before) / steps)
 
 
+def time_validation(trainer: Trainer) -> float:
+    """Of the whole split, from a block for each rank."""
+    if (split := trainer.val_split) is None:
+        return 0
+    config, world = trainer.config, trainer.world
+    part = replace(split, index=split.index[: IMAGES_PER_BLOCK * world.size])
+    member = Member(trainer.result.net, trainer.card, config.validation_protocol)
+    seconds = timing.mean_seconds(lambda: score_split([member], part, world, config.compute.precision), world, 1)
+    return max(world.gather(seconds)) * len(split) / len(part)
+
+
 def check_loader(world: World, plan: Plan, own: Waits, step: float) -> Finding:
     slowest, host = max(world.gather((own, socket.gethostname())))
     rate, needed = plan.batch_size / slowest.elapsed, plan.batch_size / step
@@ -87,7 +101,7 @@ def project(plan: Plan, step: float, validation: float) -> Finding:
     seconds, rate = plan.steps * step + plan.validations * validation, plan.batch_size / step
     validations = f", and {plan.validations:,} validation(s) of {validation:,.1f} s" if plan.validations else ""
     return Finding(
-        text=f"Projected: {_span(seconds)}, for {plan.steps:,} steps at {rate:,.1f} images/s{validations}.",
+        text=f"Projected: {span(seconds)}, for {plan.steps:,} steps at {rate:,.1f} images/s{validations}.",
         figures={"projected_seconds": seconds, "steps": plan.steps, "images_per_second": rate},
     )
 
@@ -96,5 +110,5 @@ def _ms(seconds: float) -> str:
     return f"{1000 * seconds:,.1f} ms"
 
 
-def _span(seconds: float) -> str:
+def span(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))

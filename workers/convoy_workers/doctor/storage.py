@@ -70,8 +70,8 @@ def _faults_in_sharing(folder: Location, world: World) -> str:
 
 
 def checkpoint_bytes(config: TrainConfig, weight_bytes: int) -> int:
-    """Weights, momentum, and the weights' average if there is one."""
-    return weight_bytes * (3 if config.optim.average_epochs else 2)
+    """Weights, momentum, and the result where that is averaged or folded."""
+    return weight_bytes * (3 if config.optim.average_epochs or config.optim.batch_norm else 2)
 
 
 def check_checkpoints(config: TrainConfig, weight_bytes: int, attempt: AttemptFolder, world: World) -> Finding:

@@ -14,7 +14,7 @@ from convoy_workers.errors import ConvoyError
 from convoy_workers.evaluation.cache import CachedPosteriors
 from convoy_workers.evaluation.cache_folder import CacheFolder
 from convoy_workers.evaluation.config import EvalConfig
-from convoy_workers.evaluation.posteriors import Member, tasks_of
+from convoy_workers.evaluation.posteriors import Member, prepare_for_scoring, tasks_of
 from convoy_workers.evaluation.protocols import summarize_protocols
 from convoy_workers.evaluation.report import make_report
 from convoy_workers.evaluation.scoring import score_split
@@ -32,8 +32,7 @@ def evaluate(config: EvalConfig, attempt: AttemptFolder, world: World, cache_fol
     files = [attempt.run.input_weights(position) for position in range(len(config.models))]
     members = [Member(*load_net(file), protocol) for file, protocol in zip(files, config.per_model, strict=True)]
     for member in members:
-        member.net.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    torch.backends.cudnn.benchmark = False  # dense inputs come in too many shapes to tune for each
+        prepare_for_scoring(member.net, world)
 
     dataset, card = open_dataset(config.data), members[0].card
     split = _with_labels_of(card, dataset, config.split)

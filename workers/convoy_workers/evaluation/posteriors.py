@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from convoy_workers.data.decoding import Encoded, decode
+from convoy_workers.data.decoding import decode
 from convoy_workers.data.net_input import Normalizer
 from convoy_workers.data.reading import ahead
 from convoy_workers.evaluation.protocols import CROPS_AT_A_SCALE, OVERFEAT_METHODS, Protocol, View
@@ -43,6 +43,12 @@ class UndecodableImage(Exception):
         self.position = position
 
 
+def prepare_for_scoring(net: nn.Module, world: World) -> nn.Module:
+    """For a process that only scores."""
+    torch.backends.cudnn.benchmark = False  # dense inputs come in too many shapes to tune for each
+    return net.to(world.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
 def tasks_of(members: Sequence[Member]) -> list[Task]:
     return [(member, view) for member in members for view in member.protocol.views]
 
@@ -59,14 +65,14 @@ def combine(members: Sequence[Member], posteriors: Mapping[Task, Tensor]) -> Ten
 
 
 @torch.no_grad()
-def compute_posteriors(tasks: Sequence[Task], images: Iterable[Encoded], world: World) -> dict[Task, Tensor]:
+def compute_posteriors(tasks: Sequence[Task], images: Iterable[bytes], world: World) -> dict[Task, Tensor]:
     """[images, classes] for each task. An image is decoded once, and no task's batches depend on the others."""
     if not tasks:
         return {}
     scorers = [_Scorer(member, view, world.device) for member, view in tasks]
     cutters = {scorer.cutter for scorer in scorers}
 
-    def cut(position: int, encoded: Encoded) -> dict[Cutter, list[np.ndarray]]:
+    def cut(position: int, encoded: bytes) -> dict[Cutter, list[np.ndarray]]:
         try:
             image = Image.fromarray(decode(encoded))
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:

@@ -17,16 +17,21 @@ from convoy_workers.models.net import Net
 class ResponseNorm(nn.Module):
     """AlexNet's normalisation across 5 channels, with beta 0.75 and alpha 0.0001 divided by the 5, as in Caffe."""
 
+    ALPHA = 1e-4 / 5
+
     def __init__(self, k: float) -> None:
         super().__init__()
         self.k = k
 
+    @staticmethod
+    def neighbours(count: int, like: Tensor) -> Tensor:
+        channels = torch.arange(count, device=like.device)
+        return ((channels[:, None] - channels).abs() <= 2).to(like.dtype)
+
     def forward(self, maps: Tensor) -> Tensor:
         # As a matrix product over channels. torch's own layer pools in 3-D, which takes several times as long.
-        channels = torch.arange(maps.shape[1], device=maps.device)
-        neighbours = ((channels[:, None] - channels).abs() <= 2).to(maps.dtype)
-        sums = F.linear((maps * maps).permute(0, 2, 3, 1), neighbours).permute(0, 3, 1, 2)
-        root = (sums * (1e-4 / 5) + self.k).rsqrt()
+        sums = F.linear((maps * maps).permute(0, 2, 3, 1), self.neighbours(maps.shape[1], maps)).permute(0, 3, 1, 2)
+        root = (sums * self.ALPHA + self.k).rsqrt()
         return maps * (root * root.sqrt())
 
 

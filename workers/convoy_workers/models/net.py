@@ -25,6 +25,11 @@ class Net(nn.Module):
         return len(weight_layers(self))
 
     @property
+    def trunk_geometry(self) -> Geometry:
+        """Of the last map of the convolutions, before any averaging."""
+        return Geometry.of(layer for layer in self.features if not isinstance(layer, nn.AvgPool2d))
+
+    @property
     def shifts(self) -> int:
         """The offsets along each axis that the last pool skips, and that fine stride fills in."""
         last = self.features[-1]
@@ -50,6 +55,11 @@ def in_fp32(output_layer: nn.Module, hidden: Tensor) -> Tensor:
     """With bf16's 8 bits, the top classes would often tie."""
     with torch.autocast("cuda" if hidden.is_cuda else "cpu", enabled=False):
         return output_layer(hidden.float())
+
+
+def heads(output: Tensor | tuple[Tensor | None, ...]) -> list[Tensor]:
+    """The main scores, then those of any auxiliary heads."""
+    return [output] if isinstance(output, Tensor) else [scores for scores in output if scores is not None]
 
 
 def weight_layers(net: nn.Module) -> dict[str, nn.Module]:

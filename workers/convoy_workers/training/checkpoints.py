@@ -16,8 +16,8 @@ from convoy_workers.training.state import TrainState
 RECORD_FILE = "checkpoint.json"
 WEIGHTS_FILE = "weights.safetensors"
 MOMENTUM_FILE = "momentum.safetensors"
-UNAVERAGED_FILE = "unaveraged.safetensors"
-"""The weights that training goes on from, where those in WEIGHTS_FILE are a moving average."""
+TRAINED_FILE = "trained.safetensors"
+"""The weights that training goes on from, where those in WEIGHTS_FILE are averaged or have batch norm folded in."""
 
 
 class CheckpointRecord(BaseModel):

@@ -24,14 +24,18 @@ class OptimConfig(Settings):
     """After each step, a convolution filter whose weights have a larger RMS is scaled back to this."""
     average_epochs: float | None = Field(None, gt=0)
     """The result is a moving average of the weights over about this many epochs."""
+    batch_norm: bool = False
+    """Follows each convolution in training, and is folded into it for the result."""
+    label_smoothing: float = Field(0, ge=0, lt=1)
+    """The share of each label that is spread over all classes."""
 
 
 class ScheduleConfig(Settings):
     epochs: int = Field(74, ge=1, le=10**9)
     max_steps: int | None = Field(None, ge=1)
     """Ends the run early."""
-    kind: Literal["plateau", "fixed", "periodic"] = "plateau"
-    """Whether the rate drops when the error stops falling, at `drop_at`, or each `drop_every` epochs."""
+    kind: Literal["plateau", "fixed", "periodic", "one-cycle"] = "plateau"
+    """The rate drops when the error stops falling, at `drop_at` or each `drop_every` epochs; or slides to zero."""
     factor: float = Field(0.1, gt=0, le=1)
     """Multiplies the rate at each drop."""
     patience: int = Field(3, ge=1)
@@ -46,6 +50,8 @@ class ScheduleConfig(Settings):
     """Periodic: epochs between drops."""
     warmup_epochs: float = Field(0, ge=0)
     """The rate climbs from zero over this many epochs."""
+    resize: Annotated[tuple[Annotated[float, Field(ge=0.25, le=1)], ...], CommaSeparated, Field(max_length=8)] = ()
+    """The epochs are cut into as many equal parts, whose crops are shrunk to about these shares of their side."""
 
 
 class CheckpointConfig(Settings):
@@ -63,6 +69,8 @@ class ComputeConfig(Settings):
     """torch.compile. By default, on GPUs for runs long enough to repay it."""
     decode_threads: int | None = Field(None, ge=1, le=512)
     """For each worker. By default, from its share of the cores."""
+    exchange: Literal["auto", "all-reduce"] = "auto"
+    """`all-reduce` is stock DDP. `auto` sends far fewer bytes for nets with large fully connected layers."""
 
 
 class TrainConfig(Settings):

@@ -69,8 +69,8 @@ class Hunger:
 
 
 def cause_of_hunger(waits: Waits) -> str:
-    if waits.for_storage > waits.for_batches / 2:
+    if waits.is_for_storage:
         return (
-            "The storage is too slow: keep the shards nearer, raise CONVOY_SHARD_CACHE_GB, or pack with --short-side."
+            "The storage is too slow: keep the shards nearer, raise CONVOY_SHARD_CACHE_GB, or pack with --quality 90."
         )
-    return "Decoding is too slow: give each worker more cores, or pack with --short-side."
+    return "Decoding is too slow: give each worker more cores, or pack with --quality 90."

@@ -3,25 +3,25 @@
 import math
 import time
 from contextlib import closing, nullcontext
-
-from torch import nn
+from typing import cast
 
 from convoy_workers.data.augmentation import Augmentation
-from convoy_workers.data.loader import TrainLoader
+from convoy_workers.data.loader import Batch, TrainLoader
 from convoy_workers.data.manifest import open_dataset
 from convoy_workers.data.order import lanes_of_rank
 from convoy_workers.evaluation.posteriors import Member
 from convoy_workers.evaluation.results import Tally
 from convoy_workers.evaluation.scoring import score_split
+from convoy_workers.models.net import Net
 from convoy_workers.models.weights import read_card
 from convoy_workers.progress import Monitor
 from convoy_workers.run_folder import AttemptFolder, Outcome, StopRequest
 from convoy_workers.training import health, schedule
-from convoy_workers.training.averaging import WeightAverage
-from convoy_workers.training.checkpoints import MOMENTUM_FILE, UNAVERAGED_FILE, WEIGHTS_FILE, CheckpointRecord
+from convoy_workers.training.checkpoints import MOMENTUM_FILE, TRAINED_FILE, WEIGHTS_FILE, CheckpointRecord
 from convoy_workers.training.config import TrainConfig
 from convoy_workers.training.pace import Pace
 from convoy_workers.training.recorder import Recorder, Tensors
+from convoy_workers.training.result import Result
 from convoy_workers.training.start import find_start, model_card
 from convoy_workers.training.step import Stepper
 from convoy_workers.training.stuck import StuckWatch
@@ -58,11 +58,11 @@ class Trainer:
         self.stepper = Stepper(start.net, self.card, config, world, self.last_step)
         for name, buffer in start.momentum.items():
             self.stepper.momentum[name].copy_(buffer)
-        self.average = None
-        if epochs := config.optim.average_epochs:
-            self.average = WeightAverage(self.stepper.net, epochs * self.epoch_steps)
-            if start.result:
-                self.average.net.load_state_dict(start.result)
+        self.result = Result(self.stepper.net, config.optim, self.epoch_steps, start.result)
+        self.crop_sides = [config.model.crop]
+        if config.schedule.resize:
+            sides = self.crop_sides = schedule.crop_sides(config, cast(Net, start.net).trunk_geometry)
+            self.loader.crop_at = lambda step: sides[schedule.part_of_run(config.schedule, step, self.epoch_steps)]
         self.stepper.skipped += self.state.skipped_steps
         self.stepper.skipped_in_a_row += self.state.skipped_in_a_row
 
@@ -83,6 +83,11 @@ class Trainer:
             except health.Diverged as error:
                 return Outcome(status="diverged", reason=str(error))
 
+    def rehearse(self, batch: Batch) -> None:
+        """All of a step's work, at a rate that leaves the weights as they are."""
+        self.stepper.step(batch, 0, lr=0)
+        self.result.follow(0)
+
     def _take_steps(self) -> Outcome:
         config, state = self.config, self.state
         self.recorder.log(self._describe())
@@ -90,8 +95,7 @@ class Trainer:
             for batch in self.pace.timing_waits(batches):
                 self.lr = schedule.learning_rate(config, state, self.epoch_steps)
                 self.stepper.step(batch, state.step, self.lr)
-                if self.average:
-                    self.average.add(state.step)
+                self.result.follow(state.step)
                 state.step += 1
                 self.pace.count(config.optim.batch_size)
                 self._report_progress()
@@ -168,8 +172,8 @@ class Trainer:
     def _validate(self) -> Tally | None:
         if self.val_split is None:
             return None
-        self.stepper.share_statistics()
-        member = Member(self._result(), self.card, self.config.validation_protocol)
+        self.result.agree_with_leader(self.world)
+        member = Member(self.result.net, self.card, self.config.validation_protocol)
         precision = self.config.compute.precision
         tally = score_split([member], self.val_split, self.world, precision, None, self._report_progress).tally()
         if not math.isfinite(tally.loss):
@@ -186,13 +190,10 @@ class Trainer:
         self.saved_at = time.monotonic()
 
     def _checkpoint_files(self) -> dict[str, Tensors]:
-        files: dict[str, Tensors] = {WEIGHTS_FILE: self._result().state_dict(), MOMENTUM_FILE: self.stepper.momentum}
-        if self.average:
-            files[UNAVERAGED_FILE] = self.stepper.net.state_dict()
+        files: dict[str, Tensors] = {WEIGHTS_FILE: self.result.net.state_dict(), MOMENTUM_FILE: self.stepper.momentum}
+        if not self.result.is_the_trained_net:
+            files[TRAINED_FILE] = self.stepper.net.state_dict()
         return files
-
-    def _result(self) -> nn.Module:
-        return self.average.net if self.average else self.stepper.net
 
     def _pace_figures(self) -> dict[str, float]:
         return {"epoch": self.state.step / self.epoch_steps, "lr": self.lr, **self.pace.figures()}
@@ -210,5 +211,5 @@ class Trainer:
             f"Training {config.model.name} on {len(self.loader.split):,} images for {self.last_step:,} steps: "
             f"{world.size} x {world.device.type}, {'bf16' if world.uses_bf16(config.compute.precision) else 'fp32'}"
             f"{', compiled' if self.stepper.compiled else ''}, batch {config.optim.batch_size}"
-            f"{f', accumulated over {passes} passes' if passes > 1 else ''}."
-        )
+            f"{f', accumulated over {passes} passes' if passes > 1 else ''}. {self.stepper.exchange.description}"
+        ).strip()

@@ -13,6 +13,10 @@ class Waits(NamedTuple):
     for_storage: float
     """The part of `for_batches` in which the bytes had not yet arrived."""
 
+    @property
+    def is_for_storage(self) -> bool:
+        return self.for_storage > self.for_batches / 2
+
 
 class Pace:
     """Throughput, and the share of time spent waiting for data, since the window began."""

@@ -1,3 +1,4 @@
+from convoy_workers.models.geometry import Geometry
 from convoy_workers.training.config import ScheduleConfig, TrainConfig
 from convoy_workers.training.state import PlateauState, TrainState
 
@@ -10,6 +11,11 @@ def total_steps(schedule: ScheduleConfig, steps_per_epoch: int) -> int:
 def learning_rate(config: TrainConfig, state: TrainState, steps_per_epoch: int) -> float:
     """The rate of the step that follows `state`."""
     schedule = config.schedule
+    warmup_steps = max(1.0, schedule.warmup_epochs * steps_per_epoch)
+    warmup = min(1.0, (state.step + 1) / warmup_steps)
+    if schedule.kind == "one-cycle":
+        steps = schedule.epochs * steps_per_epoch
+        return config.optim.lr * min(warmup, max(0, steps - state.step) / max(1.0, steps - warmup_steps))
     if schedule.kind == "plateau":
         drops = state.plateau.drops
     elif schedule.kind == "periodic":
@@ -17,8 +23,19 @@ def learning_rate(config: TrainConfig, state: TrainState, steps_per_epoch: int) 
     else:
         epochs = (when * schedule.epochs if when < 1 else when for when in schedule.drop_at)
         drops = sum(state.step >= epoch * steps_per_epoch for epoch in epochs)
-    warmup = min(1.0, (state.step + 1) / max(1.0, schedule.warmup_epochs * steps_per_epoch))
     return config.optim.lr * schedule.factor**drops * warmup
+
+
+def crop_sides(config: TrainConfig, geometry: Geometry) -> list[int]:
+    """For each part of the run. A crop shrinks by whole cells of the net's last map, and keeps at least one."""
+    crop, stride = config.model.crop, geometry.stride
+    spare = geometry.cells(crop) - 1
+    return [crop - stride * min(spare, round((1 - share) * crop / stride)) for share in config.schedule.resize]
+
+
+def part_of_run(schedule: ScheduleConfig, step: int, steps_per_epoch: int) -> int:
+    parts = len(schedule.resize) or 1
+    return min(parts - 1, step * parts // (schedule.epochs * steps_per_epoch))
 
 
 def watch_plateau(schedule: ScheduleConfig, plateau: PlateauState, top1_error: float) -> PlateauState:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from convoy_workers.data.manifest import Manifest
 from convoy_workers.errors import Outage
+from convoy_workers.models.batch_norm import add_batch_norm
 from convoy_workers.models.catalog import allocate
 from convoy_workers.models.config import ModelCard
 from convoy_workers.models.initialization import initialize
@@ -30,7 +31,7 @@ class Start:
     state: TrainState
     momentum: dict[str, Tensor]
     result: dict[str, Tensor]
-    """The checkpoint's weights file. It differs from `net` where the weights are averaged."""
+    """The checkpoint's weights file. It differs from `net` where the weights are averaged or folded."""
 
 
 def model_card(config: TrainConfig, manifest: Manifest, warm_start: ModelCard | None = None) -> ModelCard:
@@ -66,14 +67,20 @@ def find_start(config: TrainConfig, card: ModelCard, attempt: AttemptFolder, wor
         if files:
             say(f"Resuming from the checkpoint at step {state.step}.")
             result = files[checkpoints.WEIGHTS_FILE]
-            net.load_state_dict(files.get(checkpoints.UNAVERAGED_FILE, result))
+            _prepare(net, config).load_state_dict(files.get(checkpoints.TRAINED_FILE, result))
             return Start(net, state, files[checkpoints.MOMENTUM_FILE], result)
         say(f"Passing over the checkpoint in {folder}: its checksum is wrong.")
 
     if whole or any((folder / checkpoints.RECORD_FILE).exists() for folder in broken):
         attempt.alert("No checkpoint is intact, so training starts again from its first step. Check the storage.")
     say(_give_first_weights(net, config, card, attempt))
-    return Start(net, TrainState(), {}, {})
+    return Start(_prepare(net, config), TrainState(), {}, {})
+
+
+def _prepare(net: nn.Module, config: TrainConfig) -> nn.Module:
+    if config.optim.batch_norm:
+        add_batch_norm(net)
+    return net
 
 
 def _read_checked(folder: Location) -> tuple[TrainState, dict[str, dict[str, Tensor]]]:

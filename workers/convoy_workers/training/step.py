@@ -3,22 +3,23 @@
 import importlib.util
 import shutil
 import sysconfig
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
-from convoy_workers.data.loader import Batch
-from convoy_workers.data.net_input import Normalizer, distort, mirror
+from convoy_workers.data.loader import NO_LABEL, Batch
+from convoy_workers.data.net_input import Normalizer, distort
 from convoy_workers.data.order import EMPTY
 from convoy_workers.evaluation.verdicts import count_errors
 from convoy_workers.models.catalog import count_parameters
 from convoy_workers.models.config import ModelCard
 from convoy_workers.models.layers import ResponseNorm
+from convoy_workers.models.streamlining import streamlined
 from convoy_workers.training.config import TrainConfig
+from convoy_workers.training.exchange import Exchange
 from convoy_workers.world import World
 
 STEPS_THAT_REPAY_COMPILING = 2000
@@ -49,12 +50,11 @@ class Stepper:
 
         blank = self._normalize(torch.zeros(2, card.model.crop, card.model.crop, 3, device=world.device))
         self.micro_batch = optim.micro_batch or self._images_that_fit(blank)
-        self._parallel = self._distribute(blank) if world.size > 1 else None
-        module: nn.Module = self._parallel or net
-        self.compiled = config.compute.compile
-        if self.compiled is None:
-            self.compiled = world.on_gpu and planned_steps >= STEPS_THAT_REPAY_COMPILING and _can_compile(world)
-        self._forward = torch.compile(module, dynamic=False) if self.compiled else module
+        compiled = config.compute.compile
+        if compiled is None:
+            compiled = world.on_gpu and planned_steps >= STEPS_THAT_REPAY_COMPILING and _can_compile(world)
+        self.compiled = compiled
+        self.exchange = Exchange(streamlined(net, card.model.crop, compiled), config, world, compiled)
 
     def step(self, batch: Batch, step: int, lr: float) -> None:
         device = self._world.device
@@ -64,22 +64,13 @@ class Stepper:
         passes = -(-len(batch.labels) // self.micro_batch)
         parts = (
             tensor.to(device, non_blocking=True).tensor_split(passes)
-            for tensor in (self._crops_of(batch), batch.labels, batch.flips, batch.color_shifts, batch.distortions)
+            for tensor in (self._crops_of(batch), batch.labels, batch.color_shifts, batch.distortions)
         )
-        for number, (crops, labels, flips, color_shifts, distortions) in enumerate(zip(*parts, strict=True), 1):
-            with self.without_exchange() if number < passes else nullcontext():
-                self._add_gradients(self._normalize(distort(mirror(crops, flips), distortions), color_shifts), labels)
+        for number, (crops, labels, color_shifts, distortions) in enumerate(zip(*parts, strict=True), 1):
+            with self.exchange.holding_back() if number < passes else nullcontext():
+                self._add_gradients(self._normalize(distort(crops, distortions), color_shifts), labels)
+        self.exchange.finish()
         self._update(lr)
-
-    def without_exchange(self) -> AbstractContextManager[None]:
-        """Gradients stay on their rank."""
-        return self._parallel.no_sync() if self._parallel else nullcontext()
-
-    def share_statistics(self) -> None:
-        """Give every rank the leader's batch-norm statistics, which are those that a checkpoint holds."""
-        if self._parallel:
-            for buffer in self.net.buffers():
-                torch.distributed.broadcast(buffer, src=0)
 
     def _crops_of(self, batch: Batch) -> Tensor:
         """Blanks in an epoch's last batch would skew batch normalisation. Repeats without a label do not."""
@@ -91,13 +82,13 @@ class Stepper:
         return batch.crops[sources]
 
     def _add_gradients(self, images: Tensor, labels: Tensor) -> None:
-        with self._world.autocast(self._config.compute.precision):
-            output = self._forward(images)
-        counts, *auxiliary = (count_errors(scores.float().log_softmax(1), labels) for scores in _heads(output))
-        loss = sum((self._config.optim.auxiliary_weight * head[1] for head in auxiliary), counts[1])
+        optim, log_posteriors = self._config.optim, [scores.float().log_softmax(1) for scores in self.exchange(images)]
+        main, *auxiliary = (_summed_loss(each, labels, optim.label_smoothing) for each in log_posteriors)
+        loss = sum((optim.auxiliary_weight * each for each in auxiliary), main)
         # DDP averages the ranks. This factor weighs every image alike, however unevenly they are shared out.
-        (loss * (self._world.size / self._config.optim.batch_size)).backward()
-        self.totals += counts.detach().where(counts[1].isfinite(), 0)
+        (loss * (self._world.size / optim.batch_size)).backward()
+        counts = count_errors(log_posteriors[0].detach(), labels)
+        self.totals += counts.where(counts[1].isfinite(), 0)
 
     def _update(self, lr: float) -> None:
         # The gradients are already summed over the ranks, so all of them skip the same steps.
@@ -120,18 +111,6 @@ class Stepper:
         else:
             torch.default_generator.manual_seed(seed)
 
-    def _distribute(self, blank: Tensor) -> DistributedDataParallel:
-        devices = [self._world.device] if self._world.on_gpu else None
-        parallel = DistributedDataParallel(self.net, device_ids=devices, gradient_as_bucket_view=True)
-        # DDP rearranges its buckets after its first pass, and with them the order of its sums. Spending that
-        # pass here makes the first step after a resume round exactly as it would have without the break.
-        statistics = [buffer.clone() for buffer in self.net.buffers()]
-        output = parallel.train()(blank)
-        torch.stack([scores.sum() for scores in _heads(output)]).sum().backward()
-        for buffer, before in zip(self.net.buffers(), statistics, strict=True):
-            buffer.copy_(before)
-        return parallel
-
     def _images_that_fit(self, blank: Tensor) -> int:
         """From sizes alone, never from the memory that happens to be free, so that a resumed run agrees."""
         sizes = []
@@ -150,9 +129,11 @@ class Stepper:
         return max(1, room // bytes_per_image)
 
 
-def _heads(output: Tensor | tuple[Tensor | None, ...]) -> list[Tensor]:
-    """The main scores, then those of any auxiliary heads."""
-    return [output] if isinstance(output, Tensor) else [scores for scores in output if scores is not None]
+def _summed_loss(log_posteriors: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+    losses = -log_posteriors.gather(1, labels.clamp(min=0)[:, None])[:, 0]
+    if smoothing:
+        losses = losses.lerp(-log_posteriors.mean(1), smoothing)
+    return losses.where(labels != NO_LABEL, 0).sum()
 
 
 def _can_compile(world: World) -> bool:

@@ -1,6 +1,6 @@
 import numpy as np
 
-from convoy_platform.recipes.library import shipped_recipe
+from convoy_platform.recipes.library import recipe_names, shipped_recipe
 from convoy_platform.runs.model_references import resolve_model
 from convoy_platform.runs.preflight.common import Checked, check_cluster, data_notices
 from convoy_platform.runs.records import DataFacts, run_folder
@@ -86,16 +86,35 @@ def check_more_training(row: Row, spec: TrainSpec, has_changes: bool) -> list[st
 
 def _check_training_can_run(spec: TrainingJob) -> Dataset:
     """The checks that a resume repeats."""
-    if spec.workers > spec.optim.batch_size:
-        raise ConvoyError(
-            f"{spec.workers} workers cannot share an optim.batch_size of {spec.optim.batch_size}. Use fewer workers."
-        )
+    check_methods(spec)
     with blaming("data"):
         dataset = open_dataset(spec.data)
         for split in ("train", *{"val"} & dataset.manifest.splits.keys()):
             dataset.check_files(split)
     check_cluster(spec)
     return dataset
+
+
+def check_methods(spec: TrainingJob) -> None:
+    """The checks that need neither data nor a cluster."""
+    if spec.workers > spec.optim.batch_size:
+        raise ConvoyError(
+            f"{spec.workers} workers cannot share an optim.batch_size of {spec.optim.batch_size}. Use fewer workers."
+        )
+    optim = spec.optim
+    for key, is_set in (("optim.batch_norm", optim.batch_norm), ("schedule.resize", spec.schedule.resize)):
+        if is_set and spec.model.name not in recipe_names():
+            raise ConvoyError(f"{key} is for the papers' nets, and {spec.model.name} is not one. Leave it out.")
+    if optim.batch_norm and spec.init.warm_start:
+        raise ConvoyError(
+            "Batch norm would rescale every layer of init.warm_start, and undo what it has learnt. "
+            "Set optim.batch_norm=false and a lower optim.lr, or leave the warm start out."
+        )
+    if optim.batch_norm and (optim.batch_size < 2 * spec.workers or (optim.micro_batch or 3) < 3):
+        raise ConvoyError(
+            "optim.batch_norm needs two images or more in each pass: an optim.batch_size of twice the workers, "
+            "and no optim.micro_batch below 3."
+        )
 
 
 def _classes_only_in_val(dataset: Dataset) -> list[str]:

@@ -16,6 +16,8 @@ class PackConfig(Settings):
     """The devkit or a file of labels, for images that are not in class folders."""
     short_side: int | None = Field(None, ge=1, le=16384)
     """Shrink larger images to this short side. Default: keep the source's bytes."""
+    quality: int | None = Field(None, ge=50, le=100)
+    """Encode the training images again at this JPEG quality, which speeds decoding. Default: keep their bytes."""
     val_fraction: float | None = Field(None, gt=0, lt=1)
     """Move this share of each class from train to a new val split."""
     seed: int = Field(0, ge=0)
@@ -27,4 +29,4 @@ class PackConfig(Settings):
     shard_megabytes: float = Field(128, ge=0.001, le=100_000)
     """About this many megabytes of source images go into each shard."""
     threads: int | None = Field(None, ge=1, le=1024)
-    """How many shards are worked on at once. Default: one for each usable core."""
+    """How many images are worked on at once. Default: one for each usable core."""

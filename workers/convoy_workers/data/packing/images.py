@@ -4,7 +4,9 @@ import numpy as np
 import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
-from convoy_workers.data.decoding import Region, decode, decode_region
+from convoy_workers.data.decoding import decode
+from convoy_workers.data.jpeg.cutting import cut_jpeg
+from convoy_workers.data.jpeg.header import plain_scan
 
 Size = tuple[int, int]
 """Height and width."""
@@ -33,23 +35,31 @@ def checked_size(encoded: bytes) -> Size:
 
 
 def _decoded_size(encoded: bytes) -> Size:
+    scan = plain_scan(encoded)
+    # Cutting the last pixel out checks every Huffman code on the way there, and leaves the decoder the header.
+    rest = cut_jpeg(encoded, scan, scan.height - 1, scan.width - 1, scan.height, scan.width).jpeg if scan else encoded
     try:
         # An eighth of the size skips most of the arithmetic and none of the bytes.
-        simplejpeg.decode_jpeg(encoded, "GRAY", min_height=1, min_width=1, strict=True)
+        simplejpeg.decode_jpeg(rest, "GRAY", min_height=1, min_width=1, strict=True)
         height, width, *_ = simplejpeg.decode_jpeg_header(encoded)
     except ValueError as error:
         if any(sign in str(error) for sign in _LOST_PIXELS):
             raise
         height, width, _ = decode(encoded).shape
     else:
-        # Next to free for a plain JPEG. Any other kind is decoded in full, the way the loader will.
-        decode_region(encoded, height, width, Region(0, 0, 1, 1), 1)
+        if not scan:  # the loader leaves these to Pillow
+            decode(encoded)
     return height, width
 
 
-def shrink(encoded: bytes, size: Size, short_side: int | None) -> tuple[bytes, Size]:
-    if short_side is None or min(size) <= short_side:
+def shrink(encoded: bytes, size: Size, short_side: int | None, quality: int | None) -> tuple[bytes, Size]:
+    """An image that neither gets smaller nor takes fewer bytes is left as it is."""
+    factor = min(1, (short_side or min(size)) / min(size))
+    if factor == 1 and quality is None:
         return encoded, size
-    height, width = (round(side * short_side / min(size)) for side in size)
+    height, width = (round(side * factor) for side in size)
     pixels = np.asarray(Image.fromarray(decode(encoded)).resize((width, height), Image.Resampling.LANCZOS))
-    return simplejpeg.encode_jpeg(pixels, _JPEG_QUALITY, colorsubsampling="444"), (height, width)
+    if quality is None:
+        return simplejpeg.encode_jpeg(pixels, _JPEG_QUALITY, colorsubsampling="444"), (height, width)
+    lighter = simplejpeg.encode_jpeg(pixels, quality, colorsubsampling="420")
+    return (lighter if factor < 1 or len(lighter) < len(encoded) else encoded), (height, width)

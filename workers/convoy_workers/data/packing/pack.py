@@ -54,7 +54,7 @@ def check_pack(config: PackConfig) -> None:
             raise ConvoyError(f"Cannot write to {dest}: {nearest} is not a writable folder. Choose another DEST.")
         _check_vacant(dest, config)
         if find_shards(source):
-            for option in ("short_side", "val_fraction", "labels"):
+            for option in ("short_side", "quality", "val_fraction", "labels"):
                 if getattr(config, option):
                     raise ConvoyError(
                         f"{source} holds WebDataset shards, which are indexed as they are. "

@@ -62,6 +62,7 @@ def publish(
         splits=splits,
         skipped=skipped,
         short_side=config.short_side,
+        quality=config.quality if "train" in splits else None,
         pixel_mean=mean.tolist(),
         pixel_covariance=covariance.tolist(),
     )

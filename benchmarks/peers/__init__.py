@@ -1,0 +1,1 @@
+"""The alternatives, set up as an expert would."""

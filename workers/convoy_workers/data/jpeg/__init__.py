@@ -1,0 +1,1 @@
+"""Cutting a JPEG without decoding it."""
