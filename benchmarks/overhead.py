@@ -3,6 +3,8 @@
 Wall times on a shared machine vary by more than this cost. So the CPU time of every process but the worker is given
 too, as a share of all the cores. A worker on CPUs loses at least that much, and one on a GPU need lose nothing.
 
+DEST's shards are listed repeatedly to make epochs of ImageNet's length.
+
 python -m benchmarks.overhead DEST [RECIPE] [--set KEY=VALUE]... [--seconds 60]
 """
 
@@ -21,6 +23,7 @@ import psutil
 import torch
 
 from benchmarks.harness import CONVOY, in_new_process, report
+from benchmarks.repetition import enlarge
 from convoy_platform.recipes.layers import read_assignments
 from convoy_platform.recipes.library import build_spec
 from convoy_workers.bench.stand_in import IMAGENET
@@ -87,10 +90,12 @@ def main():
     parser.add_argument("--set", action="append", default=[])
     parser.add_argument("--seconds", type=float, default=60)
     given = parser.parse_args()
-    spec = build_spec(given.recipe, [read_assignments(given.set) | {"data": given.data}])
-    before = in_new_process(bare_steps_per_second, spec, given.seconds / 2)
-    rate, shares = whole_run(spec, given.seconds)
-    after = in_new_process(bare_steps_per_second, spec, given.seconds / 2)
+    with tempfile.TemporaryDirectory() as scratch:
+        data = enlarge(given.data, IMAGENET["train"], scratch)
+        spec = build_spec(given.recipe, [read_assignments(given.set) | {"data": data}])
+        before = in_new_process(bare_steps_per_second, spec, given.seconds / 2)
+        rate, shares = whole_run(spec, given.seconds)
+        after = in_new_process(bare_steps_per_second, spec, given.seconds / 2)
     rates = {CONVOY: rate, "The bare loop, before": before, "The bare loop, after": after}
     report("Training", {name: each * spec.optim.batch_size for name, each in rates.items()}, "images/s")
     print(f"Other processes take {sum(shares.values()) / usable_cores():.2%} of {usable_cores()} cores. Of one core:")

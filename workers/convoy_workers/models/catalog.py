@@ -53,7 +53,9 @@ def outline(config: ModelConfig, classes: int, seed: int = 0) -> nn.Module:
 def allocate(config: ModelConfig, classes: int, seed: int = 0) -> nn.Module:
     """The net in memory. A paper's net holds arbitrary numbers until it is initialised or loaded."""
     net = outline(config, classes, seed)
-    return net.to_empty(device="cpu") if config.name in BUILDERS else net
+    if config.name in BUILDERS:  # to_empty would load sympy, which takes half a second
+        net.load_state_dict({name: torch.empty(each.shape) for name, each in net.state_dict().items()}, assign=True)
+    return net
 
 
 def check_scores(config: ModelConfig, classes: int) -> None:

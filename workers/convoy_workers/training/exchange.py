@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -140,7 +139,7 @@ def _sample(gradient: Tensor) -> Tensor:
     return gradient.take(places)
 
 
-def _average_in_bf16(ranks: int, bucket: Any) -> torch.futures.Future[torch.Tensor]:
+def _average_in_bf16(ranks: int, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:  # type: ignore[name-defined]
     """Under autocast a convolution's gradient is computed in bf16, so the other 16 bits would carry only zeros."""
     gradients = bucket.buffer()
     summing = dist.all_reduce((gradients / ranks).bfloat16(), async_op=True)

@@ -1,6 +1,10 @@
-from convoy_workers.models.geometry import Geometry
+from typing import TYPE_CHECKING
+
 from convoy_workers.training.config import ScheduleConfig, TrainConfig
 from convoy_workers.training.state import PlateauState, TrainState
+
+if TYPE_CHECKING:  # it loads torch, which commands that only read a schedule should not wait for
+    from convoy_workers.models.geometry import Geometry
 
 
 def total_steps(schedule: ScheduleConfig, steps_per_epoch: int) -> int:
@@ -26,7 +30,7 @@ def learning_rate(config: TrainConfig, state: TrainState, steps_per_epoch: int) 
     return config.optim.lr * schedule.factor**drops * warmup
 
 
-def crop_sides(config: TrainConfig, geometry: Geometry) -> list[int]:
+def crop_sides(config: TrainConfig, geometry: "Geometry") -> list[int]:
     """For each part of the run. A crop shrinks by whole cells of the net's last map, and keeps at least one."""
     crop, stride = config.model.crop, geometry.stride
     spare = geometry.cells(crop) - 1

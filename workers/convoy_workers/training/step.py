@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.sgd import sgd
 
 from convoy_workers.data.loader import NO_LABEL, Batch
 from convoy_workers.data.net_input import Normalizer, distort
@@ -39,17 +40,11 @@ class Stepper:
         self.skipped = torch.zeros((), device=world.device)
         self.skipped_in_a_row = torch.zeros((), device=world.device)
 
-        optim = config.optim
-        self._optimizer = torch.optim.SGD(
-            net.parameters(), optim.lr, optim.momentum, weight_decay=optim.weight_decay, fused=True
-        )
-        # Made here, because a first step that is skipped would leave the optimiser's own buffers unwritten.
-        self.momentum = {name: torch.zeros_like(weight) for name, weight in net.named_parameters()}
-        for name, weight in net.named_parameters():
-            self._optimizer.state[weight]["momentum_buffer"] = self.momentum[name]
+        self._weights = dict(net.named_parameters())
+        self.momentum = {name: torch.zeros_like(weight) for name, weight in self._weights.items()}
 
         blank = self._normalize(torch.zeros(2, card.model.crop, card.model.crop, 3, device=world.device))
-        self.micro_batch = optim.micro_batch or self._images_that_fit(blank)
+        self.micro_batch = config.optim.micro_batch or self._images_that_fit(blank)
         compiled = config.compute.compile
         if compiled is None:
             compiled = world.on_gpu and planned_steps >= STEPS_THAT_REPAY_COMPILING and _can_compile(world)
@@ -60,7 +55,8 @@ class Stepper:
         device = self._world.device
         self._seed_dropout(step)
         self.net.train()
-        self._optimizer.zero_grad()
+        for weight in self._weights.values():
+            weight.grad = None
         passes = -(-len(batch.labels) // self.micro_batch)
         parts = (
             tensor.to(device, non_blocking=True).tensor_split(passes)
@@ -90,14 +86,27 @@ class Stepper:
         counts = count_errors(log_posteriors[0].detach(), labels)
         self.totals += counts.where(counts[1].isfinite(), 0)
 
+    @torch.no_grad()
     def _update(self, lr: float) -> None:
+        optim = self._config.optim
+        gradients = {name: weight.grad for name, weight in self._weights.items() if weight.grad is not None}
         # The gradients are already summed over the ranks, so all of them skip the same steps.
-        gradients = [weight.grad for weight in self.net.parameters() if weight.grad is not None]
-        overflowed = (~nn.utils.get_total_norm(gradients).isfinite()).float()
-        self._optimizer.found_inf = overflowed  # type: ignore[attr-defined]
-        self._optimizer.param_groups[0]["lr"] = lr
-        self._optimizer.step()
-        if limit := self._config.optim.max_filter_rms:
+        overflowed = (~nn.utils.get_total_norm(gradients.values()).isfinite()).float()
+        # torch's optimiser class would load the compiler, which takes seconds.
+        sgd(
+            [self._weights[name] for name in gradients],
+            [*gradients.values()],
+            [self.momentum[name] for name in gradients] if optim.momentum else [],
+            fused=True,
+            found_inf=overflowed,
+            lr=lr,
+            momentum=optim.momentum,
+            weight_decay=optim.weight_decay,
+            dampening=0,
+            nesterov=False,
+            maximize=False,
+        )
+        if limit := optim.max_filter_rms:
             for filters in self._filters:
                 filters.mul_((limit * filters.square().mean((1, 2, 3), keepdim=True).rsqrt()).clamp_(max=1))
         self.skipped += overflowed
