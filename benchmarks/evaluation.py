@@ -18,6 +18,7 @@ from torchvision.transforms import functional as vision
 
 from benchmarks.harness import CONVOY, report, take_turns
 from convoy_platform.recipes.library import build_spec
+from convoy_workers.allocator import keep_freed_memory
 from convoy_workers.data.manifest import open_dataset
 from convoy_workers.data.packing.progress import usable_cores
 from convoy_workers.data.reading import read_image
@@ -50,6 +51,8 @@ def convoy(data, count, device):
 
 @cache
 def plain_script(data, count, device, tuned):
+    if tuned:
+        keep_freed_memory()
     layout = torch.channels_last if tuned else torch.contiguous_format
     net = timm.create_model("vgg16").eval().to(device, memory_format=layout)  # its classifier slides, as convolutions
 
@@ -81,7 +84,9 @@ def compare_evaluation(data, count, device):
     contenders = {
         CONVOY: partial(milliseconds_each, convoy, data, count, device),
         "The plain script": partial(milliseconds_each, plain_script, data, count, device, False),
-        "The same with bf16 and channels-last": partial(milliseconds_each, plain_script, data, count, device, True),
+        "The same with bf16, channels-last and Convoy's allocator settings": partial(
+            milliseconds_each, plain_script, data, count, device, True
+        ),
     }
     times = take_turns(contenders, rounds=1, warm_up_rounds=int(device != "cpu"))
     report(f"Tables 3 to 5 on {device}, over {count} images", times, "ms an image", higher_is_better=False)

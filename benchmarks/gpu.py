@@ -1,5 +1,7 @@
 """All GPU checks and benchmarks, within a time limit. It needs no Ray, MLflow or Django, and no data.
 
+Besides torch and torchvision: pip install numba pydantic pyyaml simplejpeg timm webdataset
+
 PYTHONPATH=platform:workers python -m benchmarks.gpu [--data DEST] [--minutes 9.5] [--only WORD]
 """
 
@@ -63,7 +65,7 @@ def plan(data, device):
             together[f"{name}, compiling"] = partial(compile_ahead, race, training.convoy_step)
         if has_compiled_peer:
             together[f"{name}, compiling timm"] = partial(compile_ahead, race, training.peer_step, True)
-    alone["evaluation"] = partial(compare_evaluation, data, 32 if on_gpu else 1, device)
+    alone["evaluation"] = partial(compare_evaluation, data, 16 if on_gpu else 1, device)
     alone["loader"] = partial(compare_loaders, data, "train", rounds=1)
     checks = {f"check: {name}": work for name, work in gpu_checks.all_checks(data, device, on_gpu).items()}
     return checks | together, alone

@@ -1,7 +1,7 @@
 """The checks that only a GPU can make, with no Ray or pytest. Each raises if it fails."""
 
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -45,7 +45,7 @@ def examine_steps(spec, world):
         finding = check_gradients(trainer, next(batches))
         assert finding.status != "failed", finding.text
         trainer.rehearse(batch := next(batches))
-        with waits_forbidden(world):
+        with waits_forbidden(world) if world.size == 1 else nullcontext():  # gloo passes through the host
             trainer.rehearse(batch)
         return f"{finding.text} {trainer.stepper.exchange.description}", trainer.stepper.exchange.gathers
 
@@ -56,19 +56,23 @@ def check_step(data, device, recipe, compiled):
 
 
 def check_exchange(data, device, compiled):
-    spec = small("vgg-d", data, {"compute.compile": compiled})
+    spec = small("vgg-d-fast", data, {"compute.compile": compiled})
     text, gathers = on_local_ranks(partial(examine_steps, spec), 2, device, 1)
     assert gathers, text
     return text
 
 
-def check_run(data, device):
-    """A run stops, resumes and ends, and its weights score on the device as they do on a CPU."""
+def check_run(data, device, compiled):
+    """A run on small crops stops, resumes and ends, and its weights score on the device as they do on a CPU."""
     world, split = enter_world(torch.device(device), 2), open_dataset(data).open_split("val")
     with tempfile.TemporaryDirectory() as folder:
         run = RunFolder(locate(folder))
         for attempt, steps in enumerate((5, 12), 1):
-            spec = small("vgg-a-fast", data, {"schedule.max_steps": steps, "optim.average_epochs": 1})
+            spec = small(
+                "vgg-a-fast",
+                data,
+                {"schedule.max_steps": steps, "optim.average_epochs": 1, "compute.compile": compiled},
+            )
             assert train(spec, run.attempt(attempt), world).status == "finished"
         last, few = list_checkpoints(run)[-1], replace(split, index=split.index[:16])
         net, card = load_net(last.weights)
@@ -84,9 +88,9 @@ def check_run(data, device):
 def all_checks(data, device, compiled):
     recipes = ("vgg-d", "vgg-d-fast", *LOADER_BOUND)
     checks = {f"step of {name}": partial(check_step, data, device, name, False) for name in recipes}
-    for name in ("vgg-d-fast", "alexnet") if compiled else ():
+    for name in ("alexnet",) if compiled else ():
         checks[f"compiled step of {name}"] = partial(check_step, data, device, name, True)
-    checks["whole run"] = partial(check_run, data, device)
-    if device == "cpu" or torch.cuda.device_count() > 1:
-        checks["exchange"] = partial(check_exchange, data, device, compiled)
+    checks["whole run"] = partial(check_run, data, device, compiled)
+    backend = "NCCL" if device == "cuda" and torch.cuda.device_count() > 1 else "gloo"
+    checks[f"exchange over {backend}"] = partial(check_exchange, data, device, compiled)
     return checks

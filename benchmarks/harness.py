@@ -10,7 +10,9 @@ CONVOY = "Convoy"
 
 def new_process():
     """Convoy tunes the allocator of the process that it runs in, and no peer may gain or lose by that."""
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch", "torchvision"])
+    return ProcessPoolExecutor(1, context)
 
 
 def in_new_process(function, *arguments):

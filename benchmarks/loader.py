@@ -1,4 +1,6 @@
-"""Images per CPU-second from JPEG bytes to flipped uint8 crops, with S from 256 to 512.
+"""Images per CPU-second from JPEG bytes to uint8 crops, with S from 256 to 512.
+
+Flips are left to the device by all, and all have the allocator settings of Convoy's workers.
 
 python -m benchmarks.loader DEST [--split train]
 """
@@ -21,19 +23,18 @@ from convoy_workers.data.order import EMPTY
 from convoy_workers.data.repetition import repeated
 from convoy_workers.world import enter_world
 
-BATCH, CROPS = 64, loaders.Crops(224, (256, 512))
+BATCH, CROPS = 64, loaders.Crops(224, (256, 512), flip_odds=0)
 LEAST_IMAGES = 1500
 """A smaller split is listed several times, so that starting an epoch is not what gets timed."""
 
 
 def images_per_cpu_second(batch_sizes):
-    torch.set_num_threads(1)
+    enter_world(torch.device("cpu"), cores=1)
     began = time.process_time()
     return sum(batch_sizes) / (time.process_time() - began)
 
 
 def convoy(manifest, split):
-    enter_world(torch.device("cpu"), cores=1)
     augmentation = Augmentation(AugmentConfig(scale=CROPS.scale), CROPS.side, manifest)
     loader = TrainLoader(split, augmentation, BATCH, random.randrange(1 << 30), slice(None), threads=1)
     batches = loader.batches(0, loader.steps_per_epoch)
@@ -48,7 +49,7 @@ def dali(shards):
     return images_per_cpu_second(len(labels) for _, labels in loaders.dali_batches(shards, CROPS, BATCH))
 
 
-def compare_loaders(data, split_name="train", rounds=7):
+def compare_loaders(data, split_name="train", rounds=5):
     dataset = open_dataset(data)
     split = repeated(dataset.open_split(split_name), LEAST_IMAGES)
     shards = [str(shard) for shard in split.shards]

@@ -26,6 +26,7 @@ from benchmarks.harness import CONVOY, in_new_process, report
 from benchmarks.peers import training as peer
 from benchmarks.peers.loaders import Crops, webdataset_batches
 from convoy_platform.recipes.library import build_spec
+from convoy_workers.allocator import keep_freed_memory
 from convoy_workers.data.manifest import open_dataset
 from convoy_workers.models.vgg import LAYERS_FROM_A
 from convoy_workers.models.warm_start import copy_layers
@@ -33,7 +34,6 @@ from convoy_workers.training.schedule import learning_rate
 from convoy_workers.training.state import TrainState
 
 GOAL = 35
-PEER_WORKERS = 1
 
 
 def convoy(data, seed):
@@ -56,7 +56,7 @@ def peer_errors(spec, dataset, net):
     loop, manifest = peer.Loop(net, spec.optim, torch.device("cpu")), dataset.manifest
     train, val = ([str(shard) for shard in dataset.open_split(name).shards] for name in ("train", "val"))
     cut = Crops(spec.model.crop, spec.augment.scale).by_pillow
-    batches = peer.endless_batches(train, cut, spec.optim.batch_size, PEER_WORKERS, manifest.pixel_mean, loop.device)
+    batches = peer.endless_batches(train, cut, spec.optim.batch_size, 1, manifest.pixel_mean, loop.device, shuffle=2000)
     color_deviation = torch.linalg.cholesky(torch.tensor(manifest.pixel_covariance)).T * spec.augment.color_shift
 
     def centre(encoded):
@@ -81,6 +81,7 @@ def peer_errors(spec, dataset, net):
 def papers_recipe(data, seed):
     """If D never reaches the goal, the time is that of its whole run."""
     torch.manual_seed(seed)
+    keep_freed_memory()
     began, dataset = time.monotonic(), open_dataset(data)
     specs = [build_spec(name, [{"data": data, "preset": "small", "seed": seed}]) for name in ("vgg-a", "vgg-d")]
     a, d = (peer.build_net(spec, len(dataset.manifest.classes)) for spec in specs)

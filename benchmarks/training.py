@@ -16,6 +16,7 @@ from benchmarks.harness import CONVOY, report, take_turns
 from benchmarks.peers import training as peer
 from benchmarks.peers.loaders import Crops
 from convoy_platform.recipes.library import build_spec
+from convoy_workers.allocator import keep_freed_memory
 from convoy_workers.bench.stand_in import IMAGENET, pack_stand_in
 from convoy_workers.bench.subject import Subject, endless_batches
 from convoy_workers.data.manifest import open_dataset
@@ -44,10 +45,10 @@ class Race:
         return build_spec(self.recipe, [{"data": self.data, "optim.batch_size": self.batch}])
 
     def rate(self, step, seconds=None):
-        world = World(device=torch.device(self.device))
-        # What loaders have made during the others' turns is used up first.
-        once = mean_seconds(step, world, 1 if self.step_only else 2 * usable_cores() + 2)
-        return self.batch / mean_seconds(step, world, max(2, round((seconds or self.seconds) / once)))
+        """Loader workers deliver in waves. Whole waves are timed, after what was made in others' turns is used up."""
+        world, wave = World(device=torch.device(self.device)), 1 if self.step_only else usable_cores()
+        waves = round((seconds or self.seconds) / wave / mean_seconds(step, world, 1 if self.step_only else 3 * wave))
+        return self.batch / mean_seconds(step, world, 3 * wave * max(1, waves // 3))
 
 
 @cache
@@ -61,12 +62,15 @@ def convoy_step(race):
         trainer.stepper.step(first if race.step_only else next(batches), 0, LR)
         trainer.result.follow(0)
 
+    print(f"Convoy is {'' if trainer.stepper.compiled else 'not '}compiled.", flush=True)
     step()
     return step
 
 
 @cache
-def peer_step(race, compiled):
+def peer_step(race, compiled, tuned_allocator=False):
+    if tuned_allocator:
+        keep_freed_memory()
     spec, dataset, device = race.spec, open_dataset(race.data), torch.device(race.device)
     net = peer.build_net(spec, len(dataset.manifest.classes))
     loop = peer.Loop(net, spec.optim, device, torch.compile if compiled else lambda net: net)
@@ -91,6 +95,8 @@ def turn(race, make_step, *arguments):
 
 def compare_training(race, compiled_peer=False, rounds=5):
     contenders = {CONVOY: partial(turn, race, convoy_step), "timm": partial(turn, race, peer_step, False)}
+    if race.device == "cpu":
+        contenders["timm with Convoy's allocator settings"] = partial(turn, race, peer_step, False, True)
     if compiled_peer:
         contenders["timm, compiled"] = partial(turn, race, peer_step, True)
     what = "the step alone" if race.step_only else "from shards"

@@ -19,6 +19,7 @@ class Crops:
     side: int
     scale: tuple[int, int]
     by_area: bool = False
+    flip_odds: float = 0.5
 
     def draw(self, height, width):
         """Top, left, height and width."""
@@ -30,7 +31,7 @@ class Crops:
 
     def of_tensor(self, image):
         crop = v2.functional.resized_crop(image, *self.draw(*image.shape[1:]), [self.side] * 2, antialias=True)
-        return (crop.flip(2) if random.random() < 0.5 else crop).permute(1, 2, 0)
+        return (crop.flip(2) if random.random() < self.flip_odds else crop).permute(1, 2, 0)
 
     def by_torchvision(self, encoded):
         warnings.simplefilter("ignore")  # of read-only bytes, and that the decoder is deprecated
@@ -48,7 +49,9 @@ class Crops:
         image.draft("RGB", [math.ceil(side * self.side / min(height, width)) for side in image.size])
         box = [edge * image.width // full_width for edge in (left, top, left + width, top + height)]
         crop = image.crop(box).convert("RGB").resize((self.side, self.side), Image.Resampling.BILINEAR)
-        return torch.from_numpy(np.array(crop.transpose(Image.FLIP_LEFT_RIGHT) if random.random() < 0.5 else crop))
+        return torch.from_numpy(
+            np.array(crop.transpose(Image.FLIP_LEFT_RIGHT) if random.random() < self.flip_odds else crop)
+        )
 
 
 def webdataset_batches(shards, cut, batch_size, shuffle=100, partial=True):
@@ -71,11 +74,7 @@ def dali_batches(shards, crops, batch_size):
             encoded, start=fn.cast(math.floor(corner), dtype=types.INT32), axis_names="HW", device="cpu",
             shape=fn.cast(math.floor(fn.stack(side, side)), dtype=types.INT32), adjust_orientation=False,
         )  # fmt: skip
-        # A region that runs backwards flips the crop as it is resized.
-        ends = fn.cast(fn.random.coin_flip(), dtype=types.FLOAT)
-        start, end = fn.stack(0 * ends, ends), fn.stack(0 * ends + 1, 1 - ends)
-        size = [crops.side] * 2
-        return fn.resize(region, size=size, roi_start=start, roi_end=end, roi_relative=True, antialias=True), labels
+        return fn.resize(region, size=[crops.side] * 2, antialias=True), labels
 
     loader = pipeline()
     loader.build()  # indexes the shards, which is not timed

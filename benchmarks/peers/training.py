@@ -1,7 +1,7 @@
 """A training loop of timm's parts: its VGG, optimiser and prefetcher, with AMP, channels-last and loader workers.
 
 timm has no GoogLeNet, ZFNet, OverFeat or AlexNet as their papers give them. For those the loop takes Convoy's plain
-definitions, whose response normalisation is faster than torch's.
+definitions, whose response normalisation is faster than torch's. Like timm, it decodes with Pillow.
 """
 
 import warnings
@@ -50,20 +50,24 @@ class Loop:
 
 
 class _Endless(IterableDataset):
-    def __init__(self, shards, cut, batch_size):
-        self._arguments = shards, cut, batch_size
+    def __init__(self, shards, cut, batch_size, shuffle):
+        self._arguments = shards, cut, batch_size, shuffle
 
     def __iter__(self):
         while True:
-            for crops, labels in webdataset_batches(*self._arguments, shuffle=2000, partial=False):
+            for crops, labels in webdataset_batches(*self._arguments, partial=False):
                 yield crops.permute(0, 3, 1, 2), torch.from_numpy(labels)
 
 
-def endless_batches(shards, cut, batch_size, workers, mean, device):
+def endless_batches(shards, cut, batch_size, workers, mean, device, shuffle=10):
     """Centred 0-255 floats on the device. Each worker reads all the shards, in an order of its own."""
     warnings.filterwarnings("ignore", "This DataLoader will create")
     options = {"multiprocessing_context": "fork"} if workers else {}
     loader = DataLoader(
-        _Endless(shards, cut, batch_size), None, num_workers=workers, pin_memory=device.type == "cuda", **options
+        _Endless(shards, cut, batch_size, shuffle),
+        None,
+        num_workers=workers,
+        pin_memory=device.type == "cuda",
+        **options,
     )
     return iter(PrefetchLoader(loader, [level / 255 for level in mean], [1 / 255] * 3, device=device))

@@ -38,13 +38,14 @@ def augmented(dataset: Dataset, split: PackedSplit, row: int, spec: TrainSpec, s
     import torch
 
     from convoy_workers.data.augmentation import Augmentation
-    from convoy_workers.data.net_input import distort
+    from convoy_workers.data.net_input import distort, mirror
 
     encoded, entry = read_sample(split, row), split.index[row : row + 1]
     augmentation = Augmentation(spec.augment, spec.model.crop, dataset.manifest)
     draws = augmentation.draw(entry["height"], entry["width"], np.random.default_rng([seed, row]))
-    crop = augmentation.cut(encoded, Region(*draws.regions[0].tolist()), int(draws.filters[0]), draws.flips[0])
-    pixels = distort(torch.tensor(crop[None]), torch.from_numpy(draws.distortions))[0].numpy() + draws.color_shifts[0]
+    crop = augmentation.cut(encoded, Region(*draws.regions[0].tolist()), int(draws.filters[0]))
+    flipped = mirror(torch.tensor(crop[None]), torch.from_numpy(draws.flips))
+    pixels = distort(flipped, torch.from_numpy(draws.distortions))[0].numpy() + draws.color_shifts[0]
     return pixels.clip(0, 255).round().astype(np.uint8)
 
 

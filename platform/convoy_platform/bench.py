@@ -1,6 +1,8 @@
 """Timing a recipe on this machine."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,7 @@ def bench(part: str, recipe: str | None, settings: Layer, protocol: str = "cente
         raise ConvoyError(f"--protocol: {str(error).replace('paper, or ', '')}.") from error
 
     world = enter_world(torch.device("cuda", 0) if on_gpu else torch.device("cpu"), placement.cores)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, _memory_explained():
         subject = _subject(spec, Path(scratch))
         match part:
             case "loader":
@@ -58,6 +60,14 @@ def bench(part: str, recipe: str | None, settings: Layer, protocol: str = "cente
     figures = vars(measured).copy()
     about = {"part": part, "recipe": recipe, "data": spec.data, "device": world.device_name}
     return about | figures.pop("details") | figures
+
+
+@contextmanager
+def _memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise ConvoyError("The GPU ran out of memory. Lower optim.micro_batch, or end its other processes.") from error
 
 
 def _subject(spec: TrainSpec, scratch: Path) -> Subject:

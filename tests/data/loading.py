@@ -16,7 +16,7 @@ from convoy_workers.data.packing.pack import pack
 from convoy_workers.storage import locate
 from tests.helpers import encode, smooth_image
 
-FIELDS = ("rows", "crops", "labels", "color_shifts")
+FIELDS = ("rows", "crops", "labels", "flips", "color_shifts")
 
 
 def loader(data, rank=0, ranks=1, threads=1, batch_size=8):

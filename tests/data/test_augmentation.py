@@ -66,8 +66,6 @@ def test_the_four_filters_come_at_equal_odds_and_differ():
     crops = [augmentation().cut(encoded, Region(9, 9, 280, 250), choice) for choice in filters.tolist()]
     assert len({crop.tobytes() for crop in crops}) == 4
     assert max(np.abs(crop - crops[0].astype(float)).mean() for crop in crops) < 3
-    for choice, crop in zip(filters.tolist(), crops, strict=True):
-        assert np.array_equal(augmentation().cut(encoded, Region(9, 9, 280, 250), choice, flip=True), crop[:, ::-1])
 
 
 def test_photometric_distortion_is_pillows_enhancers_in_random_order():

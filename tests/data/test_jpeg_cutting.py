@@ -36,7 +36,7 @@ def always_cutting():
 
 
 def never_cutting():
-    return patch.object(cutting, "HAS_NUMBA", False)
+    return patch.object(cutting, "_compiled_bitstream", lambda: None)
 
 
 def grainy(height, width, grain, seed=0):
@@ -95,6 +95,23 @@ def test_real_images_are_cut_exactly(shared_data):
     assert len(cut) > 100 and all(cut)
 
 
+def test_a_stray_restart_marker_is_damage():
+    sound = encode(grainy(400, 500, 20), quality=95)
+    middle = sound.index(b"\x01", len(sound) // 2) + 1
+    with pytest.raises(DamagedImageError):
+        checked_size(sound[:middle] + b"\xff\xd0" + sound[middle:])
+
+
+def test_without_a_working_numba_images_are_decoded_whole():
+    encoded = encode(grainy(400, 500, 20), quality=95)
+    with (
+        patch.object(cutting, "_compiled_bitstream", cutting._compiled_bitstream.__wrapped__),
+        patch("convoy_workers.data.jpeg.bitstream.copy_units", side_effect=OSError("No space left on device")),
+        pytest.warns(match="decoded whole"),
+    ):
+        assert checked_size(encoded) == (400, 500)
+
+
 def damaged_images(count):
     random = np.random.default_rng(0)
     sound = [encode(grainy(40, 56, grain), **form) for form in CUT_FORMS for grain in (0, 60)]
@@ -111,6 +128,7 @@ def damaged_images(count):
 
 
 def cut_damaged_images():
+    assert cutting._compiled_bitstream()
     with always_cutting():
         for encoded, scan in damaged_images(6000):
             cutting.cut_jpeg(encoded, scan, 0, 0, scan.height, scan.width)

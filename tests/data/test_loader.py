@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from convoy_workers.data.loader import NO_LABEL
-from convoy_workers.data.net_input import Normalizer
+from convoy_workers.data.net_input import Normalizer, mirror
 from convoy_workers.data.order import EMPTY
 from convoy_workers.errors import ConvoyError, Outage
 from convoy_workers.storage import faults
@@ -87,8 +87,8 @@ def test_a_late_step_costs_the_reads_of_an_early_one(tiny_data):
     assert bytes_read_for(370_000) < 1.5 * bytes_read_for(10)
 
 
-def test_centring_on_the_device():
+def test_flips_and_centring_on_the_device():
     crops = torch.arange(24, dtype=torch.uint8).view(2, 2, 2, 3)
-    images = Normalizer((100, 0, 0))(crops)
-    assert images[:, 0].tolist() == [[[-100, -97], [-94, -91]], [[-88, -85], [-82, -79]]]
+    images = Normalizer((100, 0, 0))(mirror(crops, torch.tensor([True, False])))
+    assert images[:, 0].tolist() == [[[-97, -100], [-91, -94]], [[-88, -85], [-82, -79]]]
     assert images.is_contiguous(memory_format=torch.channels_last)

@@ -20,8 +20,8 @@ def train_until_notice(last_step, config, attempt, world):
     seen = {}
 
     def note_and_step(batch, number, lr):
-        places = zip(batch.rows.tolist(), batch.crops.numpy(), strict=True)
-        seen[number + 1] = [(row, hashlib.sha256(crop).hexdigest()) for row, crop in places if row != EMPTY]
+        places = zip(batch.rows.tolist(), batch.crops.numpy(), batch.flips.tolist(), strict=True)
+        seen[number + 1] = [(row, hashlib.sha256(crop).hexdigest(), flip) for row, crop, flip in places if row != EMPTY]
         step(batch, number, lr)
 
     world = replace(world, is_leaving=lambda: world.rank == world.size - 1 and last_step in seen)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from unittest.mock import patch
 
 import pytest
@@ -36,6 +37,17 @@ def test_gathered_factors_give_ddps_gradient(tiny_data, tmp_path, ranks, setting
     assert gathers and not ddp_gathers
     assert max(map(relative_gap, gathered, summed)) < tolerance
     assert all(all(map(torch.equal, gathered, of_rank[0][1])) for of_rank in results)
+
+
+def convolutions_compiled(data, folder, world):
+    graphs, compile_with = [], torch.compile
+    with patch.object(torch, "compile", partial(compile_with, backend=lambda graph, _: graphs.append(graph) or graph)):
+        gathers, _ = gradients(data, folder, {"compute.compile": True, "optim.batch_norm": True}, world)
+    return gathers, sum("conv2d" in str(node.target) for graph in graphs for node in graph.graph.nodes), len(graphs)
+
+
+def test_the_compiler_gets_the_whole_trunk_at_once(tiny_data, tmp_path):
+    assert on_ranks(2, convolutions_compiled, tiny_data, tmp_path) == [(True, 8, 1)] * 2
 
 
 def choices(data, folder, world):

@@ -37,7 +37,10 @@ def plain_change(tiny_data, tmp_path_factory):
     net = trainer.stepper.net.to(memory_format=torch.contiguous_format)
     before, optimizer = weights_of(net), torch.optim.SGD(net.parameters(), 0.001, 0.9, weight_decay=5e-4)
     for batch in trainer.loader.batches(STEPS.start, STEPS.stop):
-        images = batch.crops.float() + batch.color_shifts[:, None, None] - torch.tensor(trainer.card.pixel_mean)
+        crops = torch.stack(
+            [crop.flip(1) if flip else crop for crop, flip in zip(batch.crops, batch.flips, strict=True)]
+        )
+        images = crops.float() + batch.color_shifts[:, None, None] - torch.tensor(trainer.card.pixel_mean)
         optimizer.zero_grad()
         (F.cross_entropy(net(images.permute(0, 3, 1, 2).contiguous()), batch.labels, reduction="sum") / 8).backward()
         optimizer.step()

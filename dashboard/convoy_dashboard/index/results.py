@@ -7,6 +7,7 @@ from convoy_platform.papers.comparison import Comparison
 from convoy_platform.papers.matching import exact_row, same_cell
 from convoy_platform.papers.published import ILSVRC_CLASSES_SHA256, ILSVRC_IMAGES
 from convoy_platform.papers.results import Score, Trained
+from convoy_platform.recipes.library import is_fast
 from convoy_platform.runs.effort import effort_of, size_of
 from convoy_workers.evaluation.protocols import summarize_protocols
 
@@ -33,7 +34,7 @@ def result_of(run: Run, score: Score, comparison: Comparison, runs: Mapping[str,
         board=board,
         board_name=board_name,
         entry=hashlib.sha256(repr(sorted(zip(models, map(str, score.protocols), strict=True))).encode()).hexdigest(),
-        cell=same_cell(published) if published and _is_whole_val(score) and _are_last(score, runs) else "",
+        cell=same_cell(published) if published and _can_fill_a_cell(score, runs) else "",
         fingerprint=score.data.fingerprint,
         preset=next((trained.spec.preset for trained in runs.values() if trained.spec.preset), ""),
         name=" + ".join(map(str, names)),
@@ -62,6 +63,11 @@ def _board_of(run: Run, score: Score) -> tuple[str, str]:
     blacklist = run.summary["spec"].get("blacklist")
     key = hashlib.sha256(f"{score.data.fingerprint} {score.split} {images} {blacklist}".encode()).hexdigest()[:16]
     return key, f"{name_of(run.data)}, {images:,} {score.split} images{', after a blacklist' if blacklist else ''}"
+
+
+def _can_fill_a_cell(score: Score, runs: Mapping[str, Trained]) -> bool:
+    by_the_papers_methods = not any(is_fast(trained.spec.recipe) for trained in runs.values())
+    return by_the_papers_methods and _is_whole_val(score) and _are_last(score, runs)
 
 
 def _is_whole_val(score: Score) -> bool:

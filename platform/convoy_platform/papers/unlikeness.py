@@ -6,7 +6,7 @@ from typing import Any
 from convoy_platform.papers.matching import protocols_of_row, recipe_of
 from convoy_platform.papers.published import ILSVRC_CLASSES_SHA256, ILSVRC_IMAGES, PublishedRow, scale_label
 from convoy_platform.papers.results import Score, Trained
-from convoy_platform.recipes.library import plain_spec, shipped_recipe
+from convoy_platform.recipes.library import is_fast, plain_spec, shipped_recipe
 from convoy_platform.runs.records import InputModel
 from convoy_platform.runs.states import Status
 from convoy_platform.specs import TrainSpec, differences
@@ -64,8 +64,8 @@ def _of_training(net: InputModel, run: Trained | None) -> Iterator[str]:
     if run is None:
         yield f"{'Its run was deleted' if net.run else 'It is not from a run'}, so its training cannot be checked."
         return
-    if (recipe := recipe_of(net)) and recipe.about.is_fast:
-        yield f"It was trained by {recipe.name}, not by the paper's methods."
+    if is_fast(run.spec.recipe):
+        yield f"It was trained by {run.spec.recipe}, not by the paper's methods."
     if run.data.classes_sha256 != ILSVRC_CLASSES_SHA256:
         yield f"Its {run.data.classes:,} classes are not the 1,000 of ILSVRC-2012."
     elif run.data.splits["train"] != ILSVRC_IMAGES["train"]:

@@ -67,6 +67,10 @@ def shipped_recipe(name: str) -> Recipe:
     return Recipe(name, parse(About, about), plain_spec(name, None))
 
 
+def is_fast(recipe: str | None) -> bool:
+    return recipe in recipe_names() and shipped_recipe(recipe).about.is_fast
+
+
 def follows_its_recipe(spec: TrainSpec) -> bool:
     """Whether it trains the recipe's net, at its scale and for at least as long. Other settings may differ."""
     if spec.recipe not in recipe_names():

@@ -31,10 +31,10 @@ def _be_rank(
     rank: int, work: Callable[[World], object], ranks: int, device_type: str, cores: int, folder: Path
 ) -> None:
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
-    device = torch.device("cuda", rank) if device_type == "cuda" else torch.device("cpu")
+    device = torch.device("cuda", rank % torch.cuda.device_count()) if device_type == "cuda" else torch.device("cpu")
     if device_type == "cuda":
         torch.cuda.set_device(device)
-    backend = "nccl" if device_type == "cuda" else "gloo"
+    backend = "nccl" if device_type == "cuda" and ranks <= torch.cuda.device_count() else "gloo"  # NCCL shares no GPU
     dist.init_process_group(backend, (folder / "meeting").as_uri(), rank=rank, world_size=ranks)
     world = enter_world(device, cores)
     result = work(world)

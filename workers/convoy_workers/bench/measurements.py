@@ -84,6 +84,8 @@ def time_training(subject: Subject, world: World) -> Measurement:
     timed = subject if world.on_gpu else subject.cut_for_cpus(1)
     with timed.trainer(world) as trainer:
         parts = {side: _time_from_shards(trainer, side) for side in set(trainer.crop_sides)}
+        if trainer.val_split and world.on_gpu:  # or starting up would be most of what is timed
+            trainer.val_split = repeated(trainer.val_split, MOST_IMAGES_SCORED)
         time_validation(trainer)  # chooses its kernels
         val_images = len(trainer.val_split or ())
         validation = time_validation(trainer) * subject.splits["val"] / val_images if val_images else 0
@@ -121,10 +123,9 @@ def time_scoring(subject: Subject, world: World, protocol: Protocol) -> Measurem
         )
 
     images, each = 1, seconds_each(1)
-    for _ in range(2):  # the first passes choose kernels, and so are no guide to how many images will fit
+    # The first passes are mostly start-up, and so no guide to how many images will fit.
+    while images < MOST_IMAGES_SCORED and images * each < timing.SECONDS / 2:
         each = seconds_each(images := timing.times_that_fit(each, MOST_IMAGES_SCORED))
-        if images == 1:
-            break
     cutting = _seconds_to_cut(member, split, min(images, 16)) / world.decode_threads
     limit, seconds = "decoding" if cutting > each / 2 else "arithmetic", each * subject.splits[name]
     text = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from torch.nn import functional as F
 
 from convoy_workers.data.config import AugmentConfig
@@ -77,20 +77,13 @@ class Augmentation:
         return np.concatenate([factors, (1 - factors) * DISTORTION_ORIGINS[order]], axis=2).astype(np.float32)
 
     def cut(
-        self,
-        encoded: bytes,
-        region: Region,
-        resize_filter: int = Filter.BILINEAR,
-        flip: bool = False,
-        side: int | None = None,
+        self, encoded: bytes, region: Region, resize_filter: int = Filter.BILINEAR, side: int | None = None
     ) -> np.ndarray:
         """The region, resized to `side` or else to the net's crop."""
         side = side or self.crop
         pixels = np.ascontiguousarray(decode_region(encoded, region, side))
         if resize_filter != Filter.BILINEAR:
-            resized = Image.fromarray(pixels).resize((side, side), resize_filter)
-            return np.asarray(ImageOps.mirror(resized) if flip else resized)
-        # On uint8 in channels-last order, torch has a vectorised antialiased resize and flip that release the GIL.
+            return np.asarray(Image.fromarray(pixels).resize((side, side), resize_filter))
+        # On uint8 in channels-last order, torch has a vectorised antialiased resize that releases the GIL.
         image = torch.from_numpy(pixels.reshape(1, *pixels.shape).transpose(0, 3, 1, 2))
-        crop = F.interpolate(image, (side, side), mode="bilinear", antialias=True)
-        return (crop.flip(3) if flip else crop).numpy()[0].transpose(1, 2, 0)
+        return F.interpolate(image, (side, side), mode="bilinear", antialias=True).numpy()[0].transpose(1, 2, 0)

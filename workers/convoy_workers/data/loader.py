@@ -32,8 +32,9 @@ class Batch:
     rows: np.ndarray
     """The samples' rows in the split's index, or EMPTY."""
     crops: Tensor
-    """uint8 [images, side, side, 3]. Colour changes are left for the device."""
+    """uint8 [images, side, side, 3]. Flips and colour changes are left for the device."""
     labels: Tensor
+    flips: Tensor
     color_shifts: Tensor
     distortions: Tensor
 
@@ -115,7 +116,7 @@ class TrainLoader:
         random = np.random.default_rng([self.seed, *divmod(planned.step, self.steps_per_epoch), 1])
         draws = self.augmentation.draw(entries["height"], entries["width"], random)
         rows, entries = planned.global_rows[self.lanes], entries[self.lanes]
-        regions, filters, flips = (part[self.lanes].tolist() for part in (draws.regions, draws.filters, draws.flips))
+        regions, filters = draws.regions[self.lanes].tolist(), draws.filters[self.lanes].tolist()
 
         side = self.crop_at(planned.step) if self.crop_at else self.augmentation.crop
         crops = torch.empty((len(rows), side, side, 3), dtype=torch.uint8, pin_memory=self.pin_memory)
@@ -128,12 +129,12 @@ class TrainLoader:
                     continue
                 encoded, region = block.result().pop(int(rows[place])), Region(*regions[place])
                 try:
-                    pixels[place] = self.augmentation.cut(encoded, region, filters[place], flips[place], side)
+                    pixels[place] = self.augmentation.cut(encoded, region, filters[place], side)
                 except (OSError, ValueError) as error:
                     raise undecodable(self.split, rows[place], error) from error
 
         labels = np.where(rows == EMPTY, NO_LABEL, entries["label"]).astype(np.int64)
-        drawn = (part[self.lanes] for part in (draws.color_shifts, draws.distortions))
+        drawn = (part[self.lanes] for part in (draws.flips, draws.color_shifts, draws.distortions))
         extras = [torch.from_numpy(part) for part in (labels, *drawn)]
         batch = Batch(rows, crops, *(part.pin_memory() if self.pin_memory else part for part in extras))
         return batch, [decoders.submit(decode_from, first) for first in range(0, len(rows), IMAGES_PER_TASK)]

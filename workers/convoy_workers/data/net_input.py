@@ -1,4 +1,4 @@
-"""What is done to crops on the device: colour changes and normalisation."""
+"""What is done to crops on the device: flips, colour changes and normalisation."""
 
 import torch
 from torch import Tensor
@@ -21,6 +21,11 @@ class Normalizer:
         if self._std is not None:
             rows /= self._std.repeat(columns)
         return rows.view(crops.shape).permute(0, 3, 1, 2)
+
+
+def mirror(crops: Tensor, flips: Tensor) -> Tensor:
+    # uint8 wraps around, so this is exact, and on a CPU it is several times as fast as torch.where.
+    return crops.flip(2).sub_(crops).mul_(flips.view(-1, 1, 1, 1).byte()).add_(crops)
 
 
 def distort(crops: Tensor, distortions: Tensor) -> Tensor:

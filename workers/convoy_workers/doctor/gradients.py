@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from convoy_workers.data.loader import Batch
-from convoy_workers.data.net_input import Normalizer, distort
+from convoy_workers.data.net_input import Normalizer, distort, mirror
 from convoy_workers.doctor.findings import Finding
 from convoy_workers.models.net import heads
 from convoy_workers.settings import Precision
@@ -99,7 +99,7 @@ def _plain_gradients(
     smoothing = optim.label_smoothing
     net = copy.deepcopy(trainer.stepper.net).train()
     net.to(memory_format=torch.contiguous_format).zero_grad()
-    crops = distort(batch.crops, batch.distortions)
+    crops = distort(mirror(batch.crops, batch.flips), batch.distortions)
     images = Normalizer(trainer.card.pixel_mean, trainer.card.pixel_std)(crops, batch.color_shifts).contiguous()
     for part, labels in zip(images.split(images_in_a_pass), batch.labels.split(images_in_a_pass), strict=True):
         with world.autocast(precision):

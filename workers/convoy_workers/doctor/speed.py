@@ -19,6 +19,7 @@ from convoy_workers.world import World
 
 NOTABLE_SHARE, NOTABLE_SECONDS = 0.2, 60
 GRAVE_SHARE, GRAVE_SECONDS = 0.5, 3600
+BLOCKS_TIMED_ON_A_GPU = 16
 
 
 @dataclass(frozen=True)
@@ -76,11 +77,12 @@ def time_loader(loader: TrainLoader, batches: Iterator[Batch], most_steps: int) 
 
 
 def time_validation(trainer: Trainer) -> float:
-    """Of the whole split, from a block for each rank."""
+    """Of the whole split, from a part for each rank."""
     if (split := trainer.val_split) is None:
         return 0
     config, world = trainer.config, trainer.world
-    part = replace(split, index=split.index[: IMAGES_PER_BLOCK * world.size])
+    images = IMAGES_PER_BLOCK * world.size * (BLOCKS_TIMED_ON_A_GPU if world.on_gpu else 1)
+    part = replace(split, index=split.index[:images])
     member = Member(trainer.result.net, trainer.card, config.validation_protocol)
     seconds = timing.mean_seconds(lambda: score_split([member], part, world, config.compute.precision), world, 1)
     return max(world.gather(seconds)) * len(split) / len(part)

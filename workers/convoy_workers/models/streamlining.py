@@ -14,10 +14,8 @@ from convoy_workers.models.layers import ResponseNorm
 from convoy_workers.models.net import Net
 
 
-def streamlined(net: nn.Module, crop: int, compiled: bool) -> nn.Module:
-    """For training. It takes smaller crops too, whose maps it stretches for the classifiers."""
-    if not isinstance(net, Net):
-        return net
+def streamlined(net: Net, crop: int, compiled: bool) -> Net:
+    """For training one of the papers' nets. It takes smaller crops too, whose maps it stretches for the classifiers."""
     twin = copy.copy(net)
     twin._modules = dict(net._modules)
     layers: list[tuple[str, nn.Module]] = []
@@ -31,11 +29,19 @@ def streamlined(net: nn.Module, crop: int, compiled: bool) -> nn.Module:
             # A compiler fuses the plain normalisation by itself.
             layers.append((name, _LeanNorm(layer) if isinstance(layer, ResponseNorm) and not compiled else layer))
         sides[name] = Geometry.of(net.features[:number]).cells(crop)
-    twin.features = nn.Sequential(OrderedDict([*layers, ("stretch", _Stretch(net.window))]))
+    twin.features = _Trunk(OrderedDict([*layers, ("stretch", _Stretch(net.window))]))
     if isinstance(net, GoogLeNet):
         heads = {name: nn.Sequential(_Stretch(sides[name]), head) for name, head in net.auxiliary.items()}
         twin.auxiliary = nn.ModuleDict(heads)
     return twin
+
+
+class _Trunk(nn.Sequential):
+    def forward(self, maps: Tensor) -> Tensor:
+        """Directly under DDP, torch.compile would pass over Sequential's own method."""
+        for layer in self:
+            maps = layer(maps)
+        return maps
 
 
 class _Stretch(nn.Module):

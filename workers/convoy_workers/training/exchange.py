@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch import distributed as dist
 from torch.nn.parallel import DistributedDataParallel
 
+from convoy_workers.models.catalog import BUILDERS
 from convoy_workers.models.googlenet import GoogLeNet
 from convoy_workers.models.net import Net, heads
 from convoy_workers.training.classifier_factors import FactoredClassifier, factor_bytes_per_image, factor_types
@@ -98,11 +99,12 @@ class Exchange:
     def _should_gather(self, net: Net) -> bool:
         """From sizes and hardware alone, never from a timing, so that a resumed run agrees."""
         world, batch_size = self._world, self._config.optim.batch_size
-        if self._config.compute.exchange == "all-reduce" or isinstance(net, GoogLeNet):
+        is_plain_stack = self._config.model.name in BUILDERS and not isinstance(net, GoogLeNet)
+        if self._config.compute.exchange == "all-reduce" or not is_plain_stack:
             return False
         summed = 2 * sum(layer.weight.nbytes for layer in factor_types(net, self._arithmetic))
         # Unlike machines would round the product differently, and their weights would drift apart.
-        machines = world.gather((world.device_name, torch.__version__))
+        machines = world.gather((world.device_name, torch.__version__, self._arithmetic))
         saving = summed / (batch_size * factor_bytes_per_image(net, self._arithmetic))
         return saving >= LEAST_SAVING and len(set(machines)) == 1
 

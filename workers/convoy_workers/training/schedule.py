@@ -16,10 +16,10 @@ def learning_rate(config: TrainConfig, state: TrainState, steps_per_epoch: int) 
     """The rate of the step that follows `state`."""
     schedule = config.schedule
     warmup_steps = max(1.0, schedule.warmup_epochs * steps_per_epoch)
-    warmup = min(1.0, (state.step + 1) / warmup_steps)
     if schedule.kind == "one-cycle":
         steps = schedule.epochs * steps_per_epoch
-        return config.optim.lr * min(warmup, max(0, steps - state.step) / max(1.0, steps - warmup_steps))
+        peak = min(warmup_steps, steps / 2)
+        return config.optim.lr * min(1, (state.step + 1) / peak, max(0, steps - state.step) / (steps - peak))
     if schedule.kind == "plateau":
         drops = state.plateau.drops
     elif schedule.kind == "periodic":
@@ -27,7 +27,7 @@ def learning_rate(config: TrainConfig, state: TrainState, steps_per_epoch: int) 
     else:
         epochs = (when * schedule.epochs if when < 1 else when for when in schedule.drop_at)
         drops = sum(state.step >= epoch * steps_per_epoch for epoch in epochs)
-    return config.optim.lr * schedule.factor**drops * warmup
+    return config.optim.lr * schedule.factor**drops * min(1.0, (state.step + 1) / warmup_steps)
 
 
 def crop_sides(config: TrainConfig, geometry: "Geometry") -> list[int]:

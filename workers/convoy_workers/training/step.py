@@ -5,6 +5,7 @@ import shutil
 import sysconfig
 from contextlib import nullcontext
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -12,12 +13,13 @@ from torch import Tensor, nn
 from torch.optim.sgd import sgd
 
 from convoy_workers.data.loader import NO_LABEL, Batch
-from convoy_workers.data.net_input import Normalizer, distort
+from convoy_workers.data.net_input import Normalizer, distort, mirror
 from convoy_workers.data.order import EMPTY
 from convoy_workers.evaluation.verdicts import count_errors
-from convoy_workers.models.catalog import count_parameters
+from convoy_workers.models.catalog import BUILDERS, count_parameters
 from convoy_workers.models.config import ModelCard
 from convoy_workers.models.layers import ResponseNorm
+from convoy_workers.models.net import Net
 from convoy_workers.models.streamlining import streamlined
 from convoy_workers.training.config import TrainConfig
 from convoy_workers.training.exchange import Exchange
@@ -49,7 +51,8 @@ class Stepper:
         if compiled is None:
             compiled = world.on_gpu and planned_steps >= STEPS_THAT_REPAY_COMPILING and _can_compile(world)
         self.compiled = compiled
-        self.exchange = Exchange(streamlined(net, card.model.crop, compiled), config, world, compiled)
+        trained = streamlined(cast(Net, net), card.model.crop, compiled) if card.model.name in BUILDERS else net
+        self.exchange = Exchange(trained, config, world, compiled)
 
     def step(self, batch: Batch, step: int, lr: float) -> None:
         device = self._world.device
@@ -60,11 +63,11 @@ class Stepper:
         passes = -(-len(batch.labels) // self.micro_batch)
         parts = (
             tensor.to(device, non_blocking=True).tensor_split(passes)
-            for tensor in (self._crops_of(batch), batch.labels, batch.color_shifts, batch.distortions)
+            for tensor in (self._crops_of(batch), batch.labels, batch.flips, batch.color_shifts, batch.distortions)
         )
-        for number, (crops, labels, color_shifts, distortions) in enumerate(zip(*parts, strict=True), 1):
+        for number, (crops, labels, flips, color_shifts, distortions) in enumerate(zip(*parts, strict=True), 1):
             with self.exchange.holding_back() if number < passes else nullcontext():
-                self._add_gradients(self._normalize(distort(crops, distortions), color_shifts), labels)
+                self._add_gradients(self._normalize(distort(mirror(crops, flips), distortions), color_shifts), labels)
         self.exchange.finish()
         self._update(lr)
 

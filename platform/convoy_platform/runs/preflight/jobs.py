@@ -31,7 +31,10 @@ def check_resume(row: Row, before: JobSpec, spec: JobSpec, current_code: bool) -
     else:
         refused = [key for key in changed if not key.startswith(FREE_IN_ANY_JOB)]
     if refused:
-        mend = f" --set init.warm_start={row.id} starts it from these weights." if isinstance(spec, TrainSpec) else ""
+        mend = ""
+        if isinstance(spec, TrainSpec):
+            without_norm = " --set optim.batch_norm=false" if spec.optim.batch_norm else ""
+            mend = f" --set init.warm_start={row.id}{without_norm} starts it from these weights."
         raise ConvoyError(f"A resume cannot change {', '.join(refused)}. Submit a new run.{mend}")
     notices = [f"Changed {key} from {old} to {new}." for key, (old, new) in changed.items()]
     if row.status == Status.FINISHED and not isinstance(spec, TrainSpec):

@@ -143,7 +143,7 @@ def copy_units(
     file: np.ndarray,
     start: int,
     blocks: np.ndarray,
-    restart_interval: int,
+    restarts: tuple[int, int],
     columns: int,
     units: tuple[int, int, int, int],
     output: np.ndarray,
@@ -151,12 +151,14 @@ def copy_units(
 ) -> int | np.int64:
     """Writes a scan of the `units` (top, left, bottom, right), and returns where it ends, or DAMAGED.
 
+    `restarts` has the units in a restart interval, or 0, and the number of intervals.
+
     A DC value is stored as its difference from the block before, which is now another. The new differences are
     written with a table in which a size's code is that size, in four bits. AC codes are copied as they are.
     """
-    top, left, bottom, right = units
+    (top, left, bottom, right), (restart_interval, intervals) = units, restarts
     data, size, interval_ends = _unescape(file, start)
-    if not len(interval_ends):
+    if len(interval_ends) != intervals:
         return DAMAGED
     tables, table_of = np.empty((len(blocks), 4, _SIZE), np.uint16), np.arange(len(blocks))
     for block in range(len(blocks)):
@@ -173,7 +175,7 @@ def copy_units(
         for column in range(columns):
             if restart_interval and not left_in_interval:
                 position = (position + u(7)) & ~u(7)
-                if position != u(8 * interval_ends[interval]) or interval + 1 == len(interval_ends):
+                if position != u(8 * interval_ends[interval]):
                     return DAMAGED
                 dc[:], interval, left_in_interval = 0, interval + 1, restart_interval
             left_in_interval -= 1

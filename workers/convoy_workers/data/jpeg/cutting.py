@@ -4,8 +4,10 @@ Most of a decoder's time goes into Huffman codes, and it must decode each to fin
 their lengths alone is over twice as fast. The blocks are copied bit for bit, so the pixels stay the same.
 """
 
-import importlib.util
 import struct
+import warnings
+from functools import cache
+from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +18,6 @@ LEAST_BYTES = 24_000
 """In a smaller scan, building the tables would cost what the skimming saves."""
 LARGEST_SHARE = 0.6
 """Of the image. So would skimming and copying a larger part, only to decode it then."""
-HAS_NUMBA = importlib.util.find_spec("numba") is not None
-"""Convoy installs it, but the workers also run on machines that have little besides torch."""
 
 _DC_SIZES = 12
 _FOUR_BIT_CODES = bytes([0, 0, 0, _DC_SIZES, *[0] * 12, *range(_DC_SIZES)])
@@ -35,6 +35,20 @@ class Part(NamedTuple):
     width: int
 
 
+@cache
+def _compiled_bitstream() -> ModuleType | None:
+    """The workers also run on machines that have little besides torch. No fault of Numba's may pass for an image's."""
+    try:
+        from convoy_workers.data.jpeg import bitstream
+
+        file, output = np.frombuffer(b"empty", np.uint8), np.empty(0, np.uint8)
+        bitstream.copy_units(file, 0, np.zeros((0, 3), int), (0, 1), 0, (0, 0, 0, 0), output, 0)
+    except Exception as error:
+        warnings.warn(f"JPEGs are decoded whole, which is slower, because Numba fails: {error}", stacklevel=1)
+        return None
+    return bitstream
+
+
 def cut_jpeg(encoded: bytes, scan: Scan, top: int, left: int, bottom: int, right: int) -> Part:
     """The part that covers these pixels. It is the whole file if that is small, or departs from the standard."""
     whole = Part(encoded, 0, 0, scan.height, scan.width)
@@ -42,9 +56,9 @@ def cut_jpeg(encoded: bytes, scan: Scan, top: int, left: int, bottom: int, right
     first_row, end_row = max(0, top // scan.unit_height), min(rows, -(-bottom // scan.unit_height))
     first_column, end_column = max(0, left // scan.unit_width), min(columns, -(-right // scan.unit_width))
     share = (end_row - first_row) * (end_column - first_column) / (rows * columns)
-    if not HAS_NUMBA or len(encoded) - scan.data_at < LEAST_BYTES or not 0 < share < LARGEST_SHARE:
+    repays = len(encoded) - scan.data_at >= LEAST_BYTES and 0 < share < LARGEST_SHARE
+    if not repays or (bitstream := _compiled_bitstream()) is None:
         return whole
-    from convoy_workers.data.jpeg import bitstream  # Numba takes half a second to load
 
     top, left = first_row * scan.unit_height, first_column * scan.unit_width
     height = min(scan.height, end_row * scan.unit_height) - top
@@ -54,9 +68,8 @@ def cut_jpeg(encoded: bytes, scan: Scan, top: int, left: int, bottom: int, right
     # The new DC codes may be longer than the old, and escaping can double the bytes.
     output = np.empty(len(header) + 4 * (len(encoded) + bitstream.PADDING), np.uint8)
     units, file = (first_row, first_column, end_row, end_column), np.frombuffer(encoded, np.uint8)
-    end = bitstream.copy_units(
-        file, scan.data_at, np.array(scan.blocks), scan.restart_interval, columns, units, output, len(header)
-    )
+    restarts = (scan.restart_interval, -(-rows * columns // (scan.restart_interval or rows * columns)))
+    end = bitstream.copy_units(file, scan.data_at, np.array(scan.blocks), restarts, columns, units, output, len(header))
     if end == bitstream.DAMAGED:
         return whole
     jpeg = output.data[: end + len(_END_OF_IMAGE)]
