@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint acceptance benchmarks
+.PHONY: install demo test lint acceptance benchmarks gpu
 
 install: $(INSTALLED)
 
@@ -26,12 +26,22 @@ lint: install
 acceptance: install
 	$(BIN)/pytest -m acceptance --timeout 1800 --capture no
 
-# DATA is a packed set of full-size photographs.
+# DATA is a packed set of full-size photographs, with train and val splits.
 benchmarks: install
+	$(BIN)/pip install --quiet --editable '.[peers]'
 	$(BIN)/python -m benchmarks.loader "$(DATA)"
-	$(BIN)/python -m benchmarks.step
+	$(BIN)/python -m benchmarks.training --step-only
+	$(BIN)/python -m benchmarks.exchange
+	$(BIN)/python -m benchmarks.time_to_error "$(IMAGENETTE)"
+	$(BIN)/python -m benchmarks.evaluation "$(DATA)"
+	$(BIN)/python -m benchmarks.packing "$(DATA)"
+	$(BIN)/python -m benchmarks.overhead "$(DATA)" --set optim.batch_size=16
 	$(BIN)/python -m benchmarks.scale "$(DATA)"
 	$(BIN)/python -m benchmarks.mixing
 	$(BIN)/python -m benchmarks.store
 	$(BIN)/python -m benchmarks.checkpoint
 	$(BIN)/python -m benchmarks.dashboard .venv/dashboard-benchmark
+
+# With the machine's own Python and torch. docs/performance.md lists the few other wheels.
+gpu:
+	PYTHONPATH=platform:workers $(PYTHON) -m benchmarks.gpu

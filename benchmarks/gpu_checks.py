@@ -7,7 +7,7 @@ from functools import partial
 
 import torch
 
-from convoy_platform.recipes.library import build_spec
+from convoy_platform.recipes.library import build_spec, is_fast
 from convoy_workers.bench.local_ranks import on_local_ranks
 from convoy_workers.bench.stand_in import IMAGENET
 from convoy_workers.bench.subject import Subject, endless_batches
@@ -52,11 +52,13 @@ def examine_steps(spec, world):
 
 def check_step(data, device, recipe, compiled):
     """Its gradient is the plain path's, and it never waits for the device."""
-    return examine_steps(small(recipe, data, {"compute.compile": compiled}), enter_world(torch.device(device), 2))[0]
+    precision = "fp32" if is_fast(recipe) else "auto"  # in bf16, rounding would hide any fault behind batch norm
+    spec = small(recipe, data, {"compute.compile": compiled, "compute.precision": precision})
+    return examine_steps(spec, enter_world(torch.device(device), 2))[0]
 
 
 def check_exchange(data, device, compiled):
-    spec = small("vgg-d-fast", data, {"compute.compile": compiled})
+    spec = small("alexnet", data, {"compute.compile": compiled})
     text, gathers = on_local_ranks(partial(examine_steps, spec), 2, device, 1)
     assert gathers, text
     return text

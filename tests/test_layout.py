@@ -16,7 +16,7 @@ def test_the_platform_folder_does_not_shadow_the_standard_library():
 
 def test_training_needs_none_of_the_large_libraries():
     loaded = modules_loaded_by("import convoy_workers.training.loop, convoy_workers.evaluation.job")
-    assert not loaded & {"ray", "mlflow", "pyarrow", "scipy", "sklearn", "webdataset"}
+    assert not loaded & {"ray", "mlflow", "pyarrow", "scipy", "sklearn", "webdataset", "numba", "torch._dynamo"}
 
 
 def test_help_and_listing_runs_load_no_slow_library():

@@ -37,6 +37,13 @@ def test_the_small_preset_learns_imagenette(imagenette, name):
     learn(name, imagenette, "paper")
 
 
+@pytest.mark.parametrize(
+    "name", ["vgg-a", "vgg-d", "vgg-e", "googlenet", "zfnet", "alexnet", "overfeat-fast", "overfeat-accurate"]
+)
+def test_so_does_its_fast_recipe(imagenette, name):
+    learn(f"{name}-fast", imagenette, "paper")
+
+
 def test_so_does_a_resnet_from_another_package(imagenette, own_package, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(own_package), prepend=os.pathsep)
     learn(OWN_NET / "resnet18.yaml", imagenette, "ten-crop")

@@ -171,6 +171,10 @@ def test_only_comparable_runs_rank_among_the_papers_rows(owner, add_copy):
     brief = paper | {"schedule": paper["schedule"] | {"epochs": 1}}
     add_copy(settings=brief, data=imagenet, images=50_000, wrong=(40_000, 30_000))
     assert "\N{MINUS SIGN}0.07" in owner.page("/papers/googlenet/", preset="")
+    fast = shipped_recipe("googlenet-fast").spec.model_dump(mode="json", exclude={"data", "name"})
+    modern = add_copy(settings=fast, data=imagenet, images=50_000, wrong=(9, 9))
+    assert modern in owner.page("/leaderboards/", board="ilsvrc2012")
+    assert modern not in owner.page("/papers/googlenet/", preset="")
     assert len(owner.json("/api/leaderboards")["boards"]) == 2
     assert rows_of(owner.get("/leaderboards/?board=ilsvrc2012&format=csv"))[-1]["rank"] == ""
 

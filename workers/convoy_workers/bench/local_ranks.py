@@ -41,4 +41,4 @@ def _be_rank(
     if world.is_leader:
         (folder / "result").write_bytes(pickle.dumps(result))
     world.on_any_rank(False)  # none may leave while another still reads from it
-    dist.destroy_process_group()
+    os._exit(0)  # gloo's threads can abort an interpreter that is shutting down

@@ -14,6 +14,7 @@ from convoy_workers.data.manifest import Manifest
 
 Filter = Image.Resampling
 RANDOM_FILTERS = (Filter.BILINEAR, Filter.BOX, Filter.NEAREST, Filter.BICUBIC)
+TORCH_FILTERS: dict[int, str] = {Filter.BILINEAR: "bilinear", Filter.BICUBIC: "bicubic"}
 AREA_TRIES = 10
 # What brightness, colour and contrast each move the pixels away from: black, their own grey, and the mean grey.
 DISTORTION_ORIGINS = np.array([(0, 0), (1, 0), (0, 1)])
@@ -82,8 +83,12 @@ class Augmentation:
         """The region, resized to `side` or else to the net's crop."""
         side = side or self.crop
         pixels = np.ascontiguousarray(decode_region(encoded, region, side))
-        if resize_filter != Filter.BILINEAR:
+        if resize_filter not in TORCH_FILTERS:
             return np.asarray(Image.fromarray(pixels).resize((side, side), resize_filter))
         # On uint8 in channels-last order, torch has a vectorised antialiased resize that releases the GIL.
         image = torch.from_numpy(pixels.reshape(1, *pixels.shape).transpose(0, 3, 1, 2))
-        return F.interpolate(image, (side, side), mode="bilinear", antialias=True).numpy()[0].transpose(1, 2, 0)
+        return (
+            F.interpolate(image, (side, side), mode=TORCH_FILTERS[resize_filter], antialias=True)
+            .numpy()[0]
+            .transpose(1, 2, 0)
+        )

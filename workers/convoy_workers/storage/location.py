@@ -71,7 +71,7 @@ class Location(ABC):
 
     @contextmanager
     def create(self) -> Iterator[BinaryIO]:
-        with self.staged() as path, path.open("wb") as file:
+        with self.staged() as path, path.open("wb", buffering=1 << 20) as file:
             yield file
 
     def exists(self) -> bool:

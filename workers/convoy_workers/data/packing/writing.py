@@ -135,6 +135,7 @@ def _write(
 
     draft = ReceiptDraft()
     with plan.tar.create() as file, TarWriter(file, encoder=False, mtime=0) as writer:
+        writer.tarstream.copybufsize = 1 << 20  # each of its small copies would hold up the other threads
         for number, (sample, image) in enumerate(zip(plan.samples, images, strict=True), plan.first_number):
             advance(1)
             if isinstance(image, DamagedImageError):
