@@ -62,7 +62,8 @@ def convoy_step(race):
         trainer.stepper.step(first if race.step_only else next(batches), 0, LR)
         trainer.result.follow(0)
 
-    print(f"Convoy is {'' if trainer.stepper.compiled else 'not '}compiled.", flush=True)
+    if world.on_gpu and not trainer.stepper.compiled:
+        print("Convoy is not compiled: this machine lacks gcc, Python's headers or Triton.", flush=True)
     step()
     return step
 
