@@ -33,6 +33,7 @@ def test_training_names_the_slower_of_loader_and_step(tiny_data):
     assert result["projected_seconds"] > 26 * 8 / result["images_per_second"]
 
 
+@pytest.mark.acceptance
 def test_scaling_counts_the_bytes_of_each_worker(tiny_data):
     options = tiny_options({"compute.precision": "fp32", "compute.exchange": "all-reduce"})
     one, two = convoy("bench", "scaling", "vgg-a", "--data", tiny_data, "--workers", 2, *options)["rows"]

@@ -30,7 +30,7 @@ def test_a_fault_in_one_layer_is_found(tiny_data, tmp_path, precision, factor):
 
 def across_ranks(data, folder, world):
     trainer = trainer_for(data, folder, {"optim.batch_size": 7}, world)
-    with trainer.stepper.without_exchange():
+    with trainer.stepper.exchange.holding_back():
         unshared = checked(trainer)
     for weight in trainer.stepper.net.parameters() if world.rank == 1 else []:
         weight.register_hook(torch.zeros_like)

@@ -25,6 +25,7 @@ REFUSED = {
     "recipe": "vgg-b",
     "preset": "small",
     "optim.batch_size": 4,
+    "optim.batch_norm": True,
     "model.width": 0.5,
     "model.dropout": 0.1,
     "init.scheme": "he",
@@ -37,6 +38,7 @@ CHANGE_THE_WEIGHTS = {
     "optim.weight_decay": 0.1,
     "optim.max_filter_rms": 0.01,
     "optim.average_epochs": 1.0,
+    "optim.label_smoothing": 0.1,
     "schedule.warmup_epochs": 1.0,
 }
 OTHERS = {
@@ -58,12 +60,14 @@ OTHERS = {
     "schedule.max_drops": 1,
     "schedule.drop_at": [0.1],
     "schedule.drop_every": 2,
+    "schedule.resize": [0.5, 1.0],
     "checkpoint.every_steps": 2,
     "checkpoint.every_minutes": 1.0,
     "checkpoint.keep": 9,
     "compute.precision": "fp32",
     "compute.compile": False,
     "compute.decode_threads": 1,
+    "compute.exchange": "all-reduce",
     "log_every_steps": 1,
 }
 

@@ -33,7 +33,9 @@ def check_resume(row: Row, before: JobSpec, spec: JobSpec, current_code: bool) -
     if refused:
         mend = ""
         if isinstance(spec, TrainSpec):
-            without_norm = " --set optim.batch_norm=false" if spec.optim.batch_norm else ""
+            without_norm = (
+                " --set optim.batch_norm=false" if isinstance(before, TrainSpec) and before.optim.batch_norm else ""
+            )
             mend = f" --set init.warm_start={row.id}{without_norm} starts it from these weights."
         raise ConvoyError(f"A resume cannot change {', '.join(refused)}. Submit a new run.{mend}")
     notices = [f"Changed {key} from {old} to {new}." for key, (old, new) in changed.items()]

@@ -17,7 +17,7 @@ from convoy_workers.data.jpeg.header import Scan
 LEAST_BYTES = 24_000
 """In a smaller scan, building the tables would cost what the skimming saves."""
 LARGEST_SHARE = 0.6
-"""Of the image. So would skimming and copying a larger part, only to decode it then."""
+"""Of the image. For a larger part, skimming and copying cost more than the decoder saves."""
 
 _DC_SIZES = 12
 _FOUR_BIT_CODES = bytes([0, 0, 0, _DC_SIZES, *[0] * 12, *range(_DC_SIZES)])
