@@ -19,7 +19,7 @@ from convoy_workers.data.reading import read_image
 from convoy_workers.data.repetition import repeated
 from convoy_workers.doctor import timing
 from convoy_workers.doctor.findings import in_bytes
-from convoy_workers.doctor.speed import span, time_loader, time_validation
+from convoy_workers.doctor.speed import NOTABLE_SHARE, span, time_loader, time_validation
 from convoy_workers.evaluation.posteriors import Member, prepare_for_scoring
 from convoy_workers.evaluation.protocols import Protocol
 from convoy_workers.evaluation.scoring import score_split
@@ -34,8 +34,6 @@ from convoy_workers.world import World
 
 MOST_STEPS = 300
 MOST_IMAGES_SCORED = 4096
-WORTH_MENDING = 0.2
-"""The share of a step that the exchange may take before it counts as the limit."""
 
 
 @dataclass(frozen=True)
@@ -147,10 +145,8 @@ def time_scaling(subject: Subject, device_type: str, workers: int, cores: int) -
             f"{row['workers']} worker(s): {row['images_per_second']:,.1f} images/s, {row['efficiency']:.0%} efficient. "
             f"Each sends {in_bytes(row['bytes_sent'])} a step, and waits {row['exchange_share']:.0%} of it for that."
         ]
-    rate, limit = (
-        rows[-1]["images_per_second"],
-        "exchange" if rows[-1]["exchange_share"] > WORTH_MENDING else "arithmetic",
-    )
+    rate = rows[-1]["images_per_second"]
+    limit = "exchange" if rows[-1]["exchange_share"] > NOTABLE_SHARE else "arithmetic"
     seconds = subject.steps * subject.config.optim.batch_size / rate
     lines += [
         f"At batch {timed.config.optim.batch_size} on this machine, it is limited by {limit}.",

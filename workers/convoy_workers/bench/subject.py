@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from convoy_workers.data.loader import Batch, TrainLoader
 from convoy_workers.data.order import steps_per_epoch
 from convoy_workers.data.repetition import repeated
+from convoy_workers.doctor.timing import ENDLESS, WARM_UP_STEPS
 from convoy_workers.run_folder import RunFolder
 from convoy_workers.storage import locate
 from convoy_workers.training.config import TrainConfig
@@ -15,8 +16,6 @@ from convoy_workers.training.loop import Trainer
 from convoy_workers.training.schedule import total_steps
 from convoy_workers.world import World
 
-ENDLESS = 10**9
-WARM_UP_STEPS = 2
 LEAST_STEPS_IN_AN_EPOCH = 40
 """A smaller split is listed several times, so that it is read in blocks as long as a large one's."""
 CPU_WORK_PER_STEP = 16 * 224**2

@@ -86,9 +86,6 @@ class Augmentation:
         if resize_filter not in TORCH_FILTERS:
             return np.asarray(Image.fromarray(pixels).resize((side, side), resize_filter))
         # On uint8 in channels-last order, torch has a vectorised antialiased resize that releases the GIL.
-        image = torch.from_numpy(pixels.reshape(1, *pixels.shape).transpose(0, 3, 1, 2))
-        return (
-            F.interpolate(image, (side, side), mode=TORCH_FILTERS[resize_filter], antialias=True)
-            .numpy()[0]
-            .transpose(1, 2, 0)
-        )
+        image = torch.from_numpy(pixels).view(1, *pixels.shape).permute(0, 3, 1, 2)
+        resized = F.interpolate(image, (side, side), mode=TORCH_FILTERS[resize_filter], antialias=True)
+        return resized.numpy()[0].transpose(1, 2, 0)

@@ -14,10 +14,6 @@ from convoy_workers.training.config import TrainConfig
 from convoy_workers.training.loop import Trainer
 from convoy_workers.world import World
 
-WARM_UP_STEPS = 2
-"""These compile the net, choose its kernels and reach the peak of its memory."""
-ENDLESS = 10**9
-
 
 def examine(config: TrainConfig, workers: int, attempt: AttemptFolder, world: World) -> Outcome:
     monitor = Monitor(attempt)
@@ -58,7 +54,7 @@ class Examination:
         yield "storage", storage.check_storage(config.data, attempt, world)
         trainer = Trainer(config, attempt, world)
         trainer.loader.crop_at = None  # the largest crops are those that must fit
-        with closing(trainer.loader.batches(0, ENDLESS)) as batches:
+        with closing(trainer.loader.batches(0, timing.ENDLESS)) as batches:
             yield from self._findings_of_steps(trainer, batches)
 
     def _findings_of_steps(self, trainer: Trainer, batches: Iterator[Batch]) -> Iterator[tuple[str, Finding]]:
@@ -69,7 +65,7 @@ class Examination:
         batch = next(batches)
         images = len(batch.labels)
 
-        for _ in range(WARM_UP_STEPS):
+        for _ in range(timing.WARM_UP_STEPS):
             self._step(trainer, batch)
         speed.time_validation(trainer)
         passes = -(-images // stepper.micro_batch)

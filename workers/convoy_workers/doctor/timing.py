@@ -9,6 +9,9 @@ from convoy_workers.world import World
 
 SECONDS = 5.0
 """About the longest that each rate is measured for."""
+WARM_UP_STEPS = 2
+"""These compile the net, choose its kernels and reach the peak of its memory."""
+ENDLESS = 10**9
 
 
 def seconds_each(work: Callable[[], object], world: World, most_times: int) -> float:

@@ -13,7 +13,18 @@ from convoy_workers.errors import ConvoyError
 from convoy_workers.storage import locate
 
 # These decide which batches a run sees or what its weights mean, so a resume cannot change them.
-FIXED_FOR_A_RUN = ("kind", "recipe", "preset", "seed", "model.", "init.", "pixels.", "augment.", "optim.batch_")
+FIXED_FOR_A_RUN = (
+    "kind",
+    "recipe",
+    "preset",
+    "seed",
+    "model.",
+    "init.",
+    "pixels.",
+    "augment.",
+    "optim.batch_size",
+    "optim.batch_norm",
+)
 FREE_IN_ANY_JOB = ("workers", "min_workers", "resources.", "recovery.", "threads")
 
 
