@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from convoy_dashboard.models import DataSet, Run
 from convoy_platform.runs.effort import measured, size_of
 from convoy_platform.specs import TrainSpec
-from convoy_workers.data.order import steps_per_epoch
 from convoy_workers.models.config import ModelConfig
 from convoy_workers.training.schedule import total_steps
 
@@ -26,7 +25,7 @@ def estimate(spec: TrainSpec) -> Estimate | None:
     dataset = DataSet.objects.filter(location=spec.data).only("splits", "classes").first()
     if dataset is None or not (images := dict(dataset.splits).get("train")):
         return None
-    steps = total_steps(spec.schedule, steps_per_epoch(images, spec.optim.batch_size))
+    steps = total_steps(spec.schedule, spec.epoch_steps(images))
     timed = Run.objects.filter(step__gte=STEPS_THAT_TIME_A_RUN, images_per_worker_second__gt=0).order_by("-created")
     size = measured(spec.model.model_copy(update={"classes": dataset.classes}))
     ratios = [

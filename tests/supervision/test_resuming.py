@@ -23,6 +23,8 @@ pytestmark = pytest.mark.usefixtures("launches")
 REFUSED = {
     "seed": 1,
     "recipe": "vgg-b",
+    "subset.fraction": 0.5,
+    "subset.holdout": 0.1,
     "preset": "small",
     "optim.batch_size": 4,
     "optim.batch_norm": True,

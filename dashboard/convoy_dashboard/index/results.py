@@ -66,7 +66,7 @@ def _board_of(run: Run, score: Score) -> tuple[str, str]:
 
 
 def _can_fill_a_cell(score: Score, runs: Mapping[str, Trained]) -> bool:
-    by_the_papers_methods = not any(is_fast(trained.spec.recipe) for trained in runs.values())
+    by_the_papers_methods = all(not is_fast(run.spec.recipe) and run.spec.subset.is_whole for run in runs.values())
     return by_the_papers_methods and _is_whole_val(score) and _are_last(score, runs)
 
 

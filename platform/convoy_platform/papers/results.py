@@ -53,7 +53,8 @@ class Trained:
     def score(self) -> Score | None:
         if self.validation is None:
             return None
-        return Score((self.net,), (self.spec.validation_protocol,), self.validation, "val", self.data, self.spec.data)
+        spec, split = self.spec, self.spec.subset.validation_split
+        return Score((self.net,), (spec.validation_protocol,), self.validation, split, self.data, spec.data)
 
 
 def read_training(run_id: str) -> Trained:

@@ -15,6 +15,7 @@ from convoy_workers.evaluation.protocols import describe_protocols
 # Settings that bear on the result. The rest only say where and how fast it is computed.
 RECIPE_KEYS = (
     "model.dropout",
+    "subset.",
     "init.scheme",
     "init.bias",
     "init.keep_fresh",
@@ -68,8 +69,8 @@ def _of_training(net: InputModel, run: Trained | None) -> Iterator[str]:
         yield f"It was trained by {run.spec.recipe}, not by the paper's methods."
     if run.data.classes_sha256 != ILSVRC_CLASSES_SHA256:
         yield f"Its {run.data.classes:,} classes are not the 1,000 of ILSVRC-2012."
-    elif run.data.splits["train"] != ILSVRC_IMAGES["train"]:
-        yield f"It was trained on {run.data.splits['train']:,} images, not {ILSVRC_IMAGES['train']:,}."
+    elif (images := run.spec.subset.trained_on(run.data.splits["train"])) != ILSVRC_IMAGES["train"]:
+        yield f"It was trained on {images:,} images, not {ILSVRC_IMAGES['train']:,}."
     if run.status != Status.FINISHED:
         yield f"The run is {run.status}, not finished."
     elif run.last_step == run.spec.schedule.max_steps:

@@ -72,13 +72,14 @@ def is_fast(recipe: str | None) -> bool:
 
 
 def follows_its_recipe(spec: TrainSpec) -> bool:
-    """Whether it trains the recipe's net, at its scale and for at least as long. Other settings may differ."""
+    """Whether it trains the recipe's net, at its scale, on all images and for as long. Other settings may differ."""
     if spec.recipe not in recipe_names():
         return False
     plain = plain_spec(spec.recipe, spec.preset)
     is_cut_short = spec.schedule.max_steps is not None or spec.schedule.epochs < plain.schedule.epochs
     return (
         not is_cut_short
+        and spec.subset.is_whole
         and not {"model.name", "model.width", "model.crop", "augment.scale"} & differences(plain, spec).keys()
     )
 

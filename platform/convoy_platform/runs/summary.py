@@ -57,7 +57,10 @@ def _training_figures(run: RunFolder, spec: TrainSpec) -> dict[str, Any]:
     checkpoints = list_checkpoints(run)
     last, best = checkpoints[-1] if checkpoints else None, best_checkpoint(checkpoints)
     validation = last.record.validation if last else None
-    protocol = summarize_protocols([spec.validation_protocol]) | {"data": spec.data, "split": "val"}
+    protocol = summarize_protocols([spec.validation_protocol]) | {
+        "data": spec.data,
+        "split": spec.subset.validation_split,
+    }
     return {
         "model": spec.model.name,
         "step": last.step if last else 0,

@@ -214,4 +214,4 @@ def _manner(trainer: Trainer) -> str:
 
 
 def _extent(subject: Subject) -> str:
-    return f"{subject.epochs:,} epoch(s) of {subject.splits['train']:,} images"
+    return f"{subject.epochs:,} epoch(s) of {subject.config.subset.trained_on(subject.splits['train']):,} images"

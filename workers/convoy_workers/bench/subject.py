@@ -6,7 +6,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 
 from convoy_workers.data.loader import Batch, TrainLoader
-from convoy_workers.data.order import steps_per_epoch
 from convoy_workers.data.repetition import repeated
 from convoy_workers.doctor.timing import ENDLESS, WARM_UP_STEPS
 from convoy_workers.run_folder import RunFolder
@@ -38,7 +37,7 @@ class Subject:
 
     @property
     def _epoch_steps(self) -> int:
-        return steps_per_epoch(self.splits["train"], self.config.optim.batch_size)
+        return self.config.epoch_steps(self.splits["train"])
 
     def cut_for_cpus(self, workers: int) -> "Subject":
         model, optim = self.config.model, self.config.optim

@@ -6,7 +6,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from typing import TypeVar
+
+import numpy as np
 
 from convoy_workers.data.manifest import PackedSplit
 from convoy_workers.errors import ConvoyError
@@ -17,6 +20,7 @@ T = TypeVar("T")
 LOCAL_READ_THREADS = 8
 REMOTE_READ_THREADS = 24
 """pyarrow keeps 25 connections to a bucket, and the run's own files need one."""
+LONGEST_GAP_READ = 1 << 20
 
 Block = dict[int, bytes]
 """Encoded images by index row. Each is popped when it is decoded, so a block shrinks as it is used."""
@@ -35,7 +39,18 @@ def reader_threads(split: PackedSplit) -> Iterator[tuple[ThreadPoolExecutor, thr
 
 
 def read_block(split: PackedSplit, first_row: int, last_row: int, called_off: threading.Event | None = None) -> Block:
-    """The images exactly as they were packed, from the cache or else from their shard."""
+    """The images exactly as they were packed. Those of a subset may lie far apart, and are then read apart."""
+    entries = split.index[first_row : last_row + 1]
+    is_far = entries["offset"][1:] > entries["offset"][:-1] + entries["size"][:-1] + LONGEST_GAP_READ
+    starts = [first_row, *(first_row + 1 + np.flatnonzero(is_far)).tolist(), last_row + 1]
+    block: Block = {}
+    for start, end in pairwise(starts):
+        block |= _read_stretch(split, start, end - 1, called_off)
+    return block
+
+
+def _read_stretch(split: PackedSplit, first_row: int, last_row: int, called_off: threading.Event | None) -> Block:
+    """From the cache, or else from the shard."""
     number, offset, size = _extent(split, first_row, last_row)
     shard = split.shards[number]
     if split.cache:

@@ -5,6 +5,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from convoy_workers.data.config import AugmentConfig
+from convoy_workers.data.order import steps_per_epoch
+from convoy_workers.data.subsets import SubsetConfig
 from convoy_workers.evaluation.protocols import Protocol, default_protocol
 from convoy_workers.models.config import InitConfig, ModelConfig, PixelConfig
 from convoy_workers.settings import CommaSeparated, Precision, Settings
@@ -78,6 +80,7 @@ class TrainConfig(Settings):
     """A packed data set."""
     model: ModelConfig
     seed: int = Field(0, ge=0, lt=2**63)
+    subset: SubsetConfig = SubsetConfig()
     init: InitConfig = InitConfig()
     pixels: PixelConfig = PixelConfig()
     augment: AugmentConfig = AugmentConfig()
@@ -91,6 +94,9 @@ class TrainConfig(Settings):
     @property
     def validation_protocol(self) -> Protocol:
         return default_protocol("center", self.model.crop, self.augment.scale)
+
+    def epoch_steps(self, train_images: int) -> int:
+        return steps_per_epoch(self.subset.trained_on(train_images), self.optim.batch_size)
 
     @model_validator(mode="after")
     def _crop_fits_scale(self) -> Self:

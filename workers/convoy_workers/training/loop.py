@@ -9,6 +9,7 @@ from convoy_workers.data.augmentation import Augmentation
 from convoy_workers.data.loader import Batch, TrainLoader
 from convoy_workers.data.manifest import open_dataset
 from convoy_workers.data.order import lanes_of_rank
+from convoy_workers.data.subsets import training_splits
 from convoy_workers.evaluation.posteriors import Member
 from convoy_workers.evaluation.results import Tally
 from convoy_workers.evaluation.scoring import score_split
@@ -40,9 +41,9 @@ class Trainer:
         dataset = open_dataset(config.data)
         warm_start = read_card(attempt.run.input_weights()) if config.init.warm_start else None
         self.card = model_card(config, dataset.manifest, warm_start)
-        self.val_split = dataset.open_split("val") if "val" in dataset.manifest.splits else None
+        train_split, self.val_split = training_splits(dataset, config.subset)
         self.loader = TrainLoader(
-            dataset.open_split("train"),
+            train_split,
             Augmentation(config.augment, config.model.crop, dataset.manifest),
             config.optim.batch_size,
             config.seed,
@@ -155,7 +156,8 @@ class Trainer:
             line += f": loss {state.since_epoch.loss:.3f}"
         validation = self._validate()
         if validation:
-            line += f", val top-1 error {validation.top1_error:.1f}%, top-5 {validation.top5_error:.1f}%"
+            split = config.subset.validation_split
+            line += f", {split} top-1 error {validation.top1_error:.1f}%, top-5 {validation.top5_error:.1f}%"
         self.recorder.log(line)
         if state.step % self.epoch_steps == 0:
             # These totals are summed over the ranks, so every rank reaches the same decision.

@@ -18,6 +18,7 @@ FIXED_FOR_A_RUN = (
     "recipe",
     "preset",
     "seed",
+    "subset.",
     "model.",
     "init.",
     "pixels.",

@@ -8,7 +8,6 @@ from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row
 from convoy_platform.specs import DoctorSpec, TrainingJob, TrainSpec
 from convoy_workers.data.manifest import Dataset, open_dataset
-from convoy_workers.data.order import steps_per_epoch
 from convoy_workers.data.packing.naming import some_of
 from convoy_workers.errors import ConvoyError, blaming
 from convoy_workers.training.checkpoints import list_checkpoints
@@ -72,7 +71,7 @@ def check_more_training(row: Row, spec: TrainSpec, has_changes: bool) -> list[st
     check_data_unchanged(run, dataset)
     if not (checkpoints := list_checkpoints(run)):
         return []
-    last, epoch_steps = checkpoints[-1], steps_per_epoch(dataset.describe_split("train").samples, spec.optim.batch_size)
+    last, epoch_steps = checkpoints[-1], spec.epoch_steps(dataset.describe_split("train").samples)
     end = total_steps(spec.schedule, epoch_steps)
     if last.step > end or (last.step == end and row.status == Status.FINISHED):
         limit = "max_steps" if spec.schedule.max_steps == end else "epochs"
