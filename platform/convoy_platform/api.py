@@ -1,7 +1,7 @@
 """Convoy from Python. Each function does what the command of the same name does."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,15 +10,31 @@ from convoy_platform.recipes.library import build_spec
 from convoy_platform.runs import lifecycle, registry
 from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.states import Status
-from convoy_platform.runs.summary import LogReader, read_report, summarize
+from convoy_platform.runs.summary import LogReader, in_full, read_report, summarize
 from convoy_platform.specs import DoctorSpec, EvalSpec, JobSpec, PackSpec, parse
+from convoy_platform.studies.planning import study_spec
+from convoy_platform.studies.searching import sweep_spec
 from convoy_workers.errors import ConvoyError
 from convoy_workers.history import read_curves
 
 if TYPE_CHECKING:
     from convoy_platform.weights.prediction import Classifier
 
-__all__ = ["ConvoyError", "Run", "compare", "doctor", "evaluate", "export", "load", "pack", "runs", "submit", "train"]
+__all__ = [
+    "ConvoyError",
+    "Run",
+    "compare",
+    "doctor",
+    "evaluate",
+    "export",
+    "load",
+    "pack",
+    "runs",
+    "study",
+    "submit",
+    "sweep",
+    "train",
+]
 
 PathLike = str | os.PathLike[str]
 
@@ -31,7 +47,7 @@ class Run:
         return self.id
 
     def show(self) -> dict[str, Any]:
-        return summarize(registry.current(self.id))
+        return in_full(summarize(registry.current(self.id)))
 
     def logs(self) -> list[str]:
         registry.current(self.id)
@@ -111,6 +127,43 @@ def doctor(
     """The run's `show` has the `checks`. If one fails, this raises an error that names it and the run."""
     layer = _layer(settings, data=data, preset=preset, workers=workers)
     return submit(DoctorSpec.of(build_spec(os.fspath(recipe_or_file), [layer])), detach)
+
+
+def study(
+    name_or_file: PathLike,
+    data: PathLike,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    detach: bool = False,
+    **options: Any,
+) -> Run:
+    """The options are `seeds`, `workers`, `at_once` and `fresh`. The run's `show` has the `rows` and `claims`."""
+    return submit(study_spec(_layer(options, study=name_or_file, data=data, preset=preset, settings=settings)), detach)
+
+
+def sweep(
+    recipe_or_file: PathLike,
+    data: PathLike | None = None,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    ranges: Mapping[str, tuple[float, float]] | None = None,
+    log_ranges: Mapping[str, tuple[float, float]] | None = None,
+    search: str | None = None,
+    trials: int | None = None,
+    asha: bool | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    at_once: int | None = None,
+    detach: bool = False,
+) -> Run:
+    """The run's `show` has the `trials` and the `best`."""
+    dimensions: list[dict[str, Any]] = [{"key": key, "values": values} for key, values in (grid or {}).items()]
+    for log, spans in ((False, ranges), (True, log_ranges)):
+        dimensions += [{"key": key, "low": low, "high": high, "log": log} for key, (low, high) in (spans or {}).items()]
+    base = build_spec(os.fspath(recipe_or_file), [_layer(settings, data=data, preset=preset, workers=workers)])
+    return submit(
+        sweep_spec(base, _layer(None, dimensions=dimensions, method=search, trials=trials, asha=asha), at_once), detach
+    )
 
 
 def evaluate(*models: Run | PathLike, data: PathLike, detach: bool = False, **options: Any) -> Run:

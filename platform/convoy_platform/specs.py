@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
+from convoy_platform.studies.space import Search
 from convoy_workers.data.packing.config import PackConfig
 from convoy_workers.errors import ConvoyError
 from convoy_workers.evaluation.config import EvalConfig
@@ -16,6 +17,11 @@ from convoy_workers.settings import Settings
 from convoy_workers.training.config import TrainConfig
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
+AtOnce = Annotated[int, Field(ge=1, le=1000, description="The most runs at a time, if the cluster holds so many.")]
+
+PLACEMENT_KEYS = ("workers", "min_workers", "resources.", "recovery.")
+CONDUCTING_KINDS = ("study", "sweep")
+"""These take no room on the cluster themselves. They submit runs that do."""
 
 
 class Resources(Settings):
@@ -72,6 +78,31 @@ class DoctorSpec(TrainingJob):
         return cls.model_validate(training.model_dump(exclude={"kind"}))
 
 
+class SweepSpec(TrainingJob):
+    """Searches among variations of these settings."""
+
+    kind: Literal["sweep"] = "sweep"
+    search: Search
+    at_once: AtOnce = 32
+
+
+class StudySpec(ClusterJob):
+    """Its workers, resources and recovery are those of each of its runs."""
+
+    kind: Literal["study"] = "study"
+    study: str
+    """A shipped study, or a file of that form."""
+    data: str
+    preset: Literal["small"] | None = None
+    seeds: int = Field(1, ge=1, le=100)
+    """Times that each row is repeated, for a mean and a spread."""
+    settings: dict[str, Any] = Field({})
+    """Changed in every net."""
+    fresh: bool = False
+    """Train and score everything anew, though equal runs exist."""
+    at_once: AtOnce = 32
+
+
 class EvalSpec(ClusterJob, EvalConfig):
     kind: Literal["eval"] = "eval"
 
@@ -80,7 +111,7 @@ class PackSpec(Job, PackConfig):
     kind: Literal["pack"] = "pack"
 
 
-JobSpec = Annotated[TrainSpec | DoctorSpec | EvalSpec | PackSpec, Field(discriminator="kind")]
+JobSpec = Annotated[TrainSpec | DoctorSpec | EvalSpec | PackSpec | StudySpec | SweepSpec, Field(discriminator="kind")]
 
 
 def parse(kind: type[Parsed], values: Mapping[str, Any]) -> Parsed:
@@ -112,7 +143,7 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def differences(before: BaseModel, after: BaseModel) -> dict[str, tuple[Any, Any]]:
     old, new = (flatten(spec.model_dump(mode="json")) for spec in (before, after))
-    return {key: (old[key], new[key]) for key in new if old[key] != new[key]}
+    return {key: (old.get(key), new.get(key)) for key in new | old if old.get(key) != new.get(key)}
 
 
 def setting_keys(kind: type[BaseModel]) -> list[str]:
@@ -144,4 +175,6 @@ def _explain(kind: type[BaseModel], problem: ErrorDetails) -> str:
     if problem["type"] == "missing":
         return f"{key} is required."
     message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "value_error" and isinstance(problem["input"], Mapping) and key:
+        return f"{key}: {message}."  # of a whole group, which is too long to repeat
     return f"{key}: {message} (got {problem['input']!r:.80})." if key else f"{message}."

@@ -27,7 +27,8 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     notes: Sequence[str] = ()
-    """Printed below the table. CSV has no place for them."""
+    """Printed below the table. CSV has no place for them, nor for the title."""
+    title: str = ""
 
     def render(self, form: str) -> str:
         if form not in FORMATS:
@@ -52,7 +53,7 @@ def _as_text(table: Table) -> str:
     lines = table.lines(_on_one_line, "-")
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     text = "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
-    return "\n".join([text, *([""] if table.notes else []), *table.notes])
+    return "\n".join([*([table.title] if table.title else []), text, *([""] if table.notes else []), *table.notes])
 
 
 def _as_markdown(table: Table) -> str:
@@ -62,7 +63,8 @@ def _as_markdown(table: Table) -> str:
     header, *rows = table.lines(escape, "")
     rule = ["--:" if is_numeric else "---" for is_numeric in table.numeric_columns()]
     lines = [f"| {' | '.join(line)} |" for line in (header, rule, *rows)]
-    return "\n".join([*lines, *([""] if table.notes else []), *(f"- {escape(note)}" for note in table.notes)])
+    title = [f"**{escape(table.title)}**", ""] if table.title else []
+    return "\n".join([*title, *lines, *([""] if table.notes else []), *(f"- {escape(note)}" for note in table.notes)])
 
 
 def _as_csv(table: Table) -> str:
@@ -94,8 +96,19 @@ def _as_latex(table: Table) -> str:
     header, *rows = (" & ".join(line) + r" \\" for line in lines)
     columns = "".join("r" if is_numeric else "l" for is_numeric in table.numeric_columns())
     notes = [r"\par " + _on_one_line(note).translate(_LATEX) for note in table.notes]
+    title = [rf"\par \textbf{{{_on_one_line(table.title).translate(_LATEX)}}} \par"] if table.title else []
     return "\n".join(
-        [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", *notes]
+        [
+            *title,
+            rf"\begin{{tabular}}{{{columns}}}",
+            r"\hline",
+            header,
+            r"\hline",
+            *rows,
+            r"\hline",
+            r"\end{tabular}",
+            *notes,
+        ]
     )
 
 

@@ -50,6 +50,11 @@ class RunFolder:
         return self.location / "run.json"
 
     @property
+    def plan(self) -> Location:
+        """A study's."""
+        return self.location / "plan.json"
+
+    @property
     def inputs(self) -> Location:
         return self.location / "inputs"
 
@@ -98,6 +103,11 @@ class AttemptFolder:
     @property
     def report(self) -> Location:
         return self.location / "report.json"
+
+    @property
+    def trials(self) -> Location:
+        """A study's or sweep's runs. It is rewritten whole as they start and end."""
+        return self.location / "trials.json"
 
     @property
     def progress(self) -> Location:

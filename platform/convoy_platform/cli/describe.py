@@ -5,6 +5,8 @@ from typing import Any
 
 from convoy_platform.cli.output import percent, table
 from convoy_platform.runs.summary import idle_seconds
+from convoy_platform.specs import CONDUCTING_KINDS
+from convoy_platform.studies.tables import render_report
 
 SKIPPED_IMAGES_SHOWN = 20
 FIGURES = {
@@ -30,7 +32,8 @@ def describe_progress(progress: dict[str, Any]) -> str:
 def describe_run(run: dict[str, Any]) -> str:
     facts = [
         ("run", run["run"]),
-        ({"train": "name", "eval": "scored", "pack": "data", "doctor": "checked"}[run["kind"]], run["name"]),
+        ({"eval": "scored", "pack": "data", "doctor": "checked"}.get(run["kind"], "name"), run["name"]),
+        ("part of", run["parent"]),
         ("status", run["status"]),
         ("reason", run["reason"]),
         *(("warning", warning) for warning in run["warnings"]),
@@ -54,6 +57,8 @@ def describe_run(run: dict[str, Any]) -> str:
     if len(skipped) > SKIPPED_IMAGES_SHOWN:
         facts.append(("skipped", f"{len(skipped) - SKIPPED_IMAGES_SHOWN:,} more, all named in manifest.json"))
     text = table(None, [fact for fact in facts if fact[1] is not None])
+    if run["kind"] in CONDUCTING_KINDS:
+        return f"{text}\n\n{render_report(run, 'text')}"
     return f"{text}\n\n{_describe_checks(run['checks'])}" if run.get("checks") else text
 
 

@@ -14,7 +14,7 @@ from convoy_platform.cluster.own_job import JobKeepers
 from convoy_platform.runs import lifecycle, registry
 from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.states import ACTIVE, Status
-from convoy_platform.runs.summary import LogReader, summarize
+from convoy_platform.runs.summary import LogReader, in_full, summarize
 from convoy_platform.runs.table import Row
 from convoy_workers.progress import Progress, read_progress
 
@@ -32,7 +32,7 @@ def attend(run_id: str, as_json: bool, detach: bool) -> None:
 
 
 def report(run: dict[str, Any], as_json: bool) -> None:
-    output.emit(run, as_json, describe_run(run))
+    output.emit(in_full(run), as_json, describe_run(run))
 
 
 def end_unless_finished(run: dict[str, Any], as_json: bool) -> None:

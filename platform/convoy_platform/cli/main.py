@@ -15,6 +15,8 @@ from convoy_platform.cli import (
     output,
     results,
     runs,
+    studies,
+    sweep,
     training,
     weights,
 )
@@ -27,8 +29,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for commands in (demo, dashboard, training, doctor, bench, runs, results, weights, models, operations):
+for commands in (demo, dashboard, training, sweep, doctor, bench, runs, results, weights, models, operations):
     app.add_typer(commands.app)
+app.add_typer(studies.app, name="study")
 app.add_typer(data.app, name="data")
 app.add_typer(cluster.app, name="cluster")
 

@@ -1,6 +1,9 @@
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from convoy_platform.specs import TrainSpec
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run id.")]
 RunIds = Annotated[list[str], typer.Argument(metavar="RUN...", help="Run ids.")]
@@ -19,6 +22,7 @@ Recipe = Annotated[str, typer.Argument(metavar="RECIPE_OR_FILE", help="See `conv
 Data = Annotated[str | None, typer.Option(metavar="DEST", help="A packed data set.")]
 Preset = Annotated[str | None, typer.Option(help="`small` shrinks the recipe for a laptop.")]
 Workers = Annotated[int | None, typer.Option(help="Processes to compute with, one to a GPU. Default: 1.")]
+AtOnce = Annotated[int | None, typer.Option(help="The most runs at a time. Default: what the cluster holds, up to 32.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Return at once and leave the job running.")]
 Assignments = Annotated[
     list[str] | None,
@@ -28,3 +32,10 @@ Assignments = Annotated[
 
 def given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def training_spec(recipe: str, assignments: list[str] | None, **options: Any) -> "TrainSpec":
+    from convoy_platform.recipes.layers import read_assignments
+    from convoy_platform.recipes.library import build_spec
+
+    return build_spec(recipe, [read_assignments(assignments or []) | given(**options)])

@@ -1,21 +1,16 @@
 """Scoring, and the commands that show scores."""
 
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from convoy_platform.cli.delivery import Format, Out, Overwrite, chosen_format, deliver
 from convoy_platform.cli.options import Detach, Models, Precision, Protocol, RunId, RunIds, Scales, Workers, given
-from convoy_platform.cli.output import Json, emit, printable
-from convoy_platform.tables import FORMATS, SUFFIXES, Table, figure
+from convoy_platform.cli.output import Json, emit
+from convoy_platform.tables import Table, figure
 from convoy_workers.errors import ConvoyError
-from convoy_workers.storage import locate
 
 app = typer.Typer()
-
-Format = Annotated[str | None, typer.Option("--format", help=f"{', '.join(FORMATS)}. Default: by the suffix of --out.")]
-Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the table to this file.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace that file if it exists.")]
 
 
 @app.command("eval")
@@ -63,13 +58,13 @@ def report(
     """Show an evaluation's worst classes, most confused pairs and worst images."""
     from convoy_platform.api import Run
 
-    found, form = Run(run_id).report(), _chosen(form, out)
+    found, form = Run(run_id).report(), chosen_format(form, out)
     tables = {name.replace("_", "-"): entries for name, entries in found.items()}
     if only not in (None, *tables) or (form == "csv" and only is None):
         raise ConvoyError(f"Choose one table with --only: {', '.join(tables)}.")
     shown = {only: tables[only]} if only else {name: entries[:10] for name, entries in tables.items()}
     text = "\n\n".join(_table_of(entries).render(form) for entries in shown.values() if entries)
-    _deliver(found, text, out, overwrite, as_json)
+    deliver(found, text, out, overwrite, as_json)
 
 
 @app.command()
@@ -80,8 +75,8 @@ def compare(
     from convoy_platform.papers import comparison
     from convoy_platform.papers.tables import comparison_table
 
-    rows, form = comparison.compare(run_ids), _chosen(form, out)
-    _deliver({"rows": rows}, comparison_table(rows, form).render(form), out, overwrite, as_json)
+    rows, form = comparison.compare(run_ids), chosen_format(form, out)
+    deliver({"rows": rows}, comparison_table(rows, form).render(form), out, overwrite, as_json)
 
 
 @app.command()
@@ -100,7 +95,7 @@ def papers(
         raise ConvoyError(f"There is no paper '{paper}'. Choose from: {', '.join(PAPERS)}.")
     rows = [row for row in published_rows() if paper in (None, row.paper)]
     result = {"rows": [row.as_json() for row in rows]}
-    _deliver(result, published_table(rows).render(_chosen(form, out)), out, overwrite, as_json)
+    deliver(result, published_table(rows).render(chosen_format(form, out)), out, overwrite, as_json)
 
 
 @app.command()
@@ -116,24 +111,6 @@ def cache(clear: Annotated[bool, typer.Option("--clear", help="Empty it.")] = Fa
     emit({"folder": str(folder.location), "views": len(sizes), "bytes": sum(sizes)}, as_json, text)
 
 
-def _chosen(form: str | None, out: Path | None) -> str:
-    if form or out is None:
-        return (form or "text").lower()
-    if out.suffix.lower() not in SUFFIXES:
-        raise ConvoyError(f"End the file's name in one of {', '.join(SUFFIXES)}, or give --format.")
-    return SUFFIXES[out.suffix.lower()]
-
-
 def _table_of(entries: list[dict[str, Any]]) -> Table:
     rows = [[figure(cell, ".4g") if isinstance(cell, float) else cell for cell in entry.values()] for entry in entries]
     return Table([*entries[0]], rows)
-
-
-def _deliver(result: dict[str, Any], text: str, out: Path | None, overwrite: bool, as_json: bool) -> None:
-    if out is None:
-        emit(result | {"table": text}, as_json, text)
-    else:
-        if (file := locate(out)).exists() and not overwrite:
-            raise ConvoyError(f"{file} exists. Add --overwrite to replace it.")
-        file.write(f"{printable(text)}\n")
-        emit(result | {"path": str(file)}, as_json, f"Wrote {out}.")

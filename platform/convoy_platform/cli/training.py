@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from convoy_platform.cli.options import Assignments, Data, Detach, Preset, Recipe, RunId, Workers, given
+from convoy_platform.cli.options import Assignments, Data, Detach, Preset, Recipe, RunId, Workers, given, training_spec
 from convoy_platform.cli.output import Json
 
 app = typer.Typer()
@@ -20,12 +20,10 @@ def train(
 ) -> None:
     """Train a net. Ctrl-C saves a checkpoint and stops."""
     from convoy_platform.cli.following import attend
-    from convoy_platform.recipes.layers import read_assignments
-    from convoy_platform.recipes.library import build_spec
     from convoy_platform.runs.lifecycle import submit
 
-    layer = read_assignments(assignments or []) | given(data=data, preset=preset, workers=workers)
-    attend(submit(build_spec(recipe, [layer]), detach), as_json, detach)
+    spec = training_spec(recipe, assignments, data=data, preset=preset, workers=workers)
+    attend(submit(spec, detach), as_json, detach)
 
 
 @app.command()

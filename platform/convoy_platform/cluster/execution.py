@@ -2,20 +2,28 @@
 
 import os
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import lru_cache
+from typing import TypeVar
 
 from convoy_platform import environment
 from convoy_platform.cluster.capacity import Capacity, Placement, local_capacity, placements
 from convoy_platform.cluster.embedded import embedded_cluster
+from convoy_platform.runs import registry
 from convoy_platform.runs.code import read_code
 from convoy_platform.runs.queue import NoRoom, start_running, wait_for_front
 from convoy_platform.runs.table import Row, run_table
-from convoy_platform.specs import ClusterJob, EvalSpec
+from convoy_platform.specs import ClusterJob, EvalSpec, StudySpec, SweepSpec
 from convoy_workers.errors import ConvoyError, Outage
 from convoy_workers.run_folder import AttemptFolder, Outcome
 from convoy_workers.storage import patiently
 
+CAPACITY_SECONDS = 10
+
+Job = TypeVar("Job", bound=ClusterJob)
 End = Callable[[Outcome], None]
 """Ends the attempt from another thread."""
 
@@ -26,14 +34,7 @@ def run_on_cluster(job: ClusterJob, row: Row, attempt: AttemptFolder, end: End) 
         return _run_embedded(job, row, attempt, end)
     from convoy_platform.cluster import ray_cluster
 
-    try:
-        ray_cluster.connect(end, row.runtime_env)
-    except Outage as error:
-        raise error if row.setbacks else ConvoyError(str(error)) from error  # to a user, it may be a wrong address
-    run_table().note(row, head=ray_cluster.head_ip())
-    if not row.setbacks and next(placements(job, ray_cluster.capacity())).use_gpu:
-        run_table().note(row, needs_gpus=True)
-        job = with_lasting_device(job, replace(row, needs_gpus=True))
+    job = _join_own_cluster(job, row, end)
 
     def claim(free_share: float) -> Placement:
         try:
@@ -49,7 +50,64 @@ def run_on_cluster(job: ClusterJob, row: Row, attempt: AttemptFolder, end: End) 
     return _fit(job, row, attempt, placement)
 
 
-def with_lasting_device(job: ClusterJob, row: Row) -> ClusterJob:
+def conduct_on_cluster(job: StudySpec | SweepSpec, row: Row, attempt: AttemptFolder, end: End) -> Outcome:
+    from convoy_platform.studies.study import StudyConductor
+    from convoy_platform.studies.sweep import SweepConductor
+
+    job, local = with_lasting_device(job, row), None
+    with ExitStack() as stack:
+        if environment.cluster_name() == environment.EMBEDDED:
+            stack.enter_context(_joined_embedded_cluster(local := local_capacity(), row, end))
+        else:
+            job = _join_own_cluster(job, row, end)
+        from convoy_platform.cluster import ray_cluster, ray_tune
+
+        @lru_cache(1)
+        def room_in(period: int) -> int:
+            try:
+                return min(job.at_once, int(1e-9 + 1 / next(placements(job, local or ray_cluster.capacity())).share))
+            except ConvoyError:
+                return 0  # its nodes are away
+
+        start_running(row, 0, job.resources.device == "gpu")
+        conductor = (
+            StudyConductor(job, row, attempt) if isinstance(job, StudySpec) else SweepConductor(job, row, attempt)
+        )
+        conductor.begin()
+        ray_tune.run_trials(conductor, lambda: room_in(int(time.monotonic() / CAPACITY_SECONDS)))
+        return conductor.end()
+
+
+def _join_own_cluster(job: Job, row: Row, end: End) -> Job:
+    """Refuses a job that the cluster could never hold, unless the cluster has been seen to hold it."""
+    from convoy_platform.cluster import ray_cluster
+
+    was_seen = bool(row.setbacks or registry.parent_of(row.id))
+    try:
+        ray_cluster.connect(end, row.runtime_env)
+    except Outage as error:
+        raise error if was_seen else ConvoyError(str(error)) from error  # to a user, it may be a wrong address
+    run_table().note(row, head=ray_cluster.head_ip())
+    if not was_seen and next(placements(job, ray_cluster.capacity())).use_gpu:
+        run_table().note(row, needs_gpus=True)
+        return with_lasting_device(job, replace(row, needs_gpus=True))
+    return job
+
+
+@contextmanager
+def _joined_embedded_cluster(local: Capacity, row: Row, end: End) -> Iterator[None]:
+    (machine,) = local.groups
+    with embedded_cluster(machine.cpus, machine.gpus) as client_environment:
+        if client_environment:
+            os.environ.pop("RAY_AUTH_TOKEN", None)  # another cluster's
+        os.environ.update(client_environment, CONVOY_CLUSTER=environment.EMBEDDED)
+        from convoy_platform.cluster import ray_cluster  # Ray reads the environment as it is imported
+
+        ray_cluster.connect(end, row.runtime_env)
+        yield
+
+
+def with_lasting_device(job: Job, row: Row) -> Job:
     on_gpus = job.resources.model_copy(update={"device": "gpu"})
     return job.model_copy(update={"resources": on_gpus}) if row.needs_gpus else job
 
@@ -68,14 +126,9 @@ def _run_embedded(job: ClusterJob, row: Row, attempt: AttemptFolder, end: End) -
         outcome, _ = run_rank(str(attempt.run.location), attempt.number, "cpu", placement.cores, lambda: False)
         return Outcome.model_validate_json(outcome)
 
-    (machine,) = local.groups
-    with embedded_cluster(machine.cpus, machine.gpus) as client_environment:
-        if client_environment:
-            os.environ.pop("RAY_AUTH_TOKEN", None)  # another cluster's
-        os.environ.update(client_environment, CONVOY_CLUSTER=environment.EMBEDDED)
-        from convoy_platform.cluster import ray_cluster  # Ray reads the environment as it is imported
+    with _joined_embedded_cluster(local, row, end):
+        from convoy_platform.cluster import ray_cluster
 
-        ray_cluster.connect(end, row.runtime_env)
         # Another command may have started the cluster, with other cores or GPUs visible to it.
         choices = placements(job, replace(local, groups=ray_cluster.capacity().groups))
         return _fit(job, row, attempt, next(each for each in choices if each.workers <= placement.workers))

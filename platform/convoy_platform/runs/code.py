@@ -9,7 +9,7 @@ import subprocess
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
@@ -48,6 +48,16 @@ def archive_code(model_names: Iterable[str]) -> bytes:
         for name, text in texts.items():
             archive.writestr(name, text)
     return buffer.getvalue()
+
+
+def has_the_installed_nets(attempt: AttemptFolder, model_names: Sequence[str]) -> bool:
+    """Whether the run's copy of any net of the user's own is as that net is now."""
+
+    def own_files(code: bytes) -> set[tuple[str, int]]:
+        files = zipfile.ZipFile(io.BytesIO(code)).infolist()
+        return {(file.filename, file.CRC) for file in files if not file.filename.startswith(("convoy_", ORIGIN))}
+
+    return not _own_nets(set(model_names)) or own_files(read_code(attempt)) == own_files(archive_code(model_names))
 
 
 def attempt_with_code(attempt: AttemptFolder) -> AttemptFolder:

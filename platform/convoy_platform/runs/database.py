@@ -57,6 +57,13 @@ NOTICES = sql.Table(
     sql.Column("tries", sql.Integer, nullable=False),
     sql.Column("due", sql.Double, index=True),
 )
+LOCKS = sql.Table(
+    "convoy_locks",
+    _SCHEMA,
+    sql.Column("name", sql.String(64), primary_key=True),
+    sql.Column("process", sql.Text, nullable=False),
+    sql.Column("taken", sql.Double, nullable=False),
+)
 _CREATION_LOCK = 0xC0_4E_07
 
 

@@ -23,7 +23,7 @@ from convoy_platform.runs.records import read_spec, run_folder
 from convoy_platform.runs.supervisors import ensure_supervisor
 from convoy_platform.runs.table import Row, run_table
 from convoy_platform.runs.watchdog import Watchdog
-from convoy_platform.specs import DoctorSpec, PackSpec
+from convoy_platform.specs import CONDUCTING_KINDS, DoctorSpec, PackSpec, StudySpec, SweepSpec
 from convoy_platform.tracking.mlflow_record import sync_periodically
 from convoy_workers.allocator import keep_freed_memory
 from convoy_workers.errors import ConvoyError, Outage
@@ -73,7 +73,9 @@ class Driver:
             self._outcomes.put(SUPERSEDED)
         elif outcome := self._watchdog.check_sight():
             self._outcomes.put(outcome)
-        elif self._row.kind == "train" or self._watchdog.age > 60:  # a short job is not worth a process
+        elif (
+            self._row.kind in ("train", *CONDUCTING_KINDS) or self._watchdog.age > 60
+        ):  # a short job is not worth a process
             ensure_supervisor(self._cluster())
 
     def _watch_folder(self) -> None:
@@ -134,8 +136,10 @@ def _perform(row: Row, attempt: AttemptFolder, end: Callable[[Outcome], None]) -
         return pack_data(spec, attempt)
     if isinstance(spec, DoctorSpec):
         check_services(row, attempt)
-    from convoy_platform.cluster.execution import run_on_cluster
+    from convoy_platform.cluster.execution import conduct_on_cluster, run_on_cluster
 
+    if isinstance(spec, StudySpec | SweepSpec):
+        return conduct_on_cluster(spec, row, attempt, end)
     return run_on_cluster(spec, row, attempt, end)
 
 

@@ -18,7 +18,7 @@ from convoy_platform.runs.attempts import ending_on_error, launch, write_attempt
 from convoy_platform.runs.code import archive_code
 from convoy_platform.runs.curves import forget_history
 from convoy_platform.runs.preflight.jobs import check_job, check_resume
-from convoy_platform.runs.queue import in_line
+from convoy_platform.runs.queue import UNQUEUED_KINDS, in_line
 from convoy_platform.runs.records import (
     RunRecord,
     new_run_id,
@@ -31,7 +31,8 @@ from convoy_platform.runs.records import (
 from convoy_platform.runs.states import ACTIVE, UNSETTLED, Status
 from convoy_platform.runs.supervisors import ensure_supervisor
 from convoy_platform.runs.table import Row, run_table
-from convoy_platform.specs import ClusterJob, EvalSpec, JobSpec, TrainingJob, TrainSpec, parse
+from convoy_platform.specs import CONDUCTING_KINDS, ClusterJob, EvalSpec, JobSpec, TrainingJob, TrainSpec, parse
+from convoy_platform.studies.ledger import WITH_ITS_PARENT, runs_to_stop_with
 from convoy_platform.tracking import mlflow_record
 from convoy_workers.errors import ConvoyError, Outage
 from convoy_workers.progress import poll_seconds
@@ -41,7 +42,7 @@ from convoy_workers.storage import locate
 POLL_SECONDS = 0.2
 
 
-def submit(spec: JobSpec, detach: bool = True, pack_on_cluster: bool = False) -> str:
+def submit(spec: JobSpec, detach: bool = True, pack_on_cluster: bool = False, parent: str | None = None) -> str:
     """Check a job, queue it and return its run id. Unless detached, the run stops when this process ends."""
     checked = check_job(spec)
     spec, inputs = checked.spec, checked.inputs
@@ -50,7 +51,12 @@ def submit(spec: JobSpec, detach: bool = True, pack_on_cluster: bool = False) ->
     run_id = new_run_id(spec.model.name if isinstance(spec, TrainSpec) else spec.kind)
     run, table = run_folder(run_id), run_table()
     record = RunRecord(
-        id=run_id, kind=spec.kind, created=time.time(), data=checked.data, inputs=[m.record for m in inputs]
+        id=run_id,
+        kind=spec.kind,
+        created=time.time(),
+        data=checked.data,
+        inputs=[m.record for m in inputs],
+        parent=parent,
     )
     code = _code_of(spec, record)
     try:
@@ -58,6 +64,8 @@ def submit(spec: JobSpec, detach: bool = True, pack_on_cluster: bool = False) ->
             model.file.copy_to(run.input_weights(position))
         if checked.blacklisted_rows:
             run.blacklisted_rows.write(json.dumps(checked.blacklisted_rows))
+        if checked.plan:
+            run.plan.write(checked.plan.model_dump_json())
         write_attempt(run.attempt(1), spec, checked.notices, code)
     except OSError as error:
         with suppress(OSError):
@@ -111,14 +119,25 @@ def request_stop(run_id: str, force: bool = False, request: StopRequest | None =
         run_folder(run_id).attempt(row.attempt).request_stop(request)
         if force or row.status == Status.LOST:
             registry.end_attempt(row, request.outcome(), overrules_a_loss=True)
+    if asked and row.kind in CONDUCTING_KINDS:
+        stop_runs_of(run_id, request, force)  # its driver may be gone
     attempt = run_folder(run_id).attempt(row.attempt)
     if row.status == Status.STOPPED and asked is None and attempt.read_stop_request():
         attempt.request_stop(request)  # so that `convoy up` leaves it stopped
 
 
+def stop_runs_of(run_id: str, request: StopRequest, force: bool = False) -> None:
+    """Those of a study or sweep."""
+    for child in runs_to_stop_with(run_id):
+        if force or not run_folder(child).attempt(registry.current(child).attempt).stop_request.exists():
+            request_stop(
+                child, force, request if request.resume == "with convoy up" else StopRequest(why=WITH_ITS_PARENT)
+            )
+
+
 def move_to_front(run_id: str) -> None:
     row = registry.current(run_id)
-    if row.status != Status.QUEUED or row.cluster is None or row.kind == "pack":
+    if row.status != Status.QUEUED or row.cluster is None or row.kind in UNQUEUED_KINDS:
         raise ConvoyError(f"{run_id} is not waiting in the queue.")
     run_table().note(row, queued_at=min(other.queued_at for other in [row, *in_line(row.cluster)]) - 1)
 
@@ -153,6 +172,8 @@ def delete(run_id: str) -> None:
 
 
 def _code_of(spec: JobSpec, record: RunRecord) -> bytes | None:
+    if spec.kind in CONDUCTING_KINDS:
+        return None
     if isinstance(spec, TrainingJob):
         return archive_code([spec.model.name, *(net.model.name for net in record.inputs)])
     return archive_code(net.model.name for net in record.inputs) if isinstance(spec, ClusterJob) else None

@@ -10,10 +10,12 @@ from sqlalchemy.exc import DBAPIError
 from convoy_platform.runs.registry import settle
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row, run_table
+from convoy_platform.specs import CONDUCTING_KINDS
 from convoy_workers.errors import Outage
 
 T = TypeVar("T")
 
+UNQUEUED_KINDS = ("pack", *CONDUCTING_KINDS)
 POLL_SECONDS = 0.5
 PLACE_HELD_SECONDS = 300
 """A lost run keeps its place for so long, or a 12-day run could come back to find another in it."""
@@ -25,7 +27,7 @@ class NoRoom(Exception):
 
 def in_line(cluster: str | None) -> list[Row]:
     """The runs that use the cluster or wait for it, in order."""
-    rows = [row for row in run_table().unsettled(cluster) if row.kind != "pack"]
+    rows = [row for row in run_table().unsettled(cluster) if row.kind not in UNQUEUED_KINDS]
     return [row for row in rows if row.status != Status.LOST or time.time() - (row.ended_at or 0) < PLACE_HELD_SECONDS]
 
 

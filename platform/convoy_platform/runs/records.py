@@ -58,6 +58,8 @@ class RunRecord(BaseModel):
     created: float
     data: DataFacts | None
     inputs: list[InputModel]
+    parent: str | None = None
+    """The study or sweep that submitted it."""
 
 
 class AttemptRecord(BaseModel):

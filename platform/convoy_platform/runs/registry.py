@@ -41,6 +41,11 @@ def all_current() -> list[Row]:
     return sorted(found, key=lambda row: row.created)
 
 
+def parent_of(run_id: str) -> str | None:
+    record = read_record(run_folder(run_id).record, RunRecord)
+    return record.parent if record else None
+
+
 def end_attempt(row: Row, outcome: Outcome, overrules_a_loss: bool = False) -> None:
     """The folder first, then MLflow, then the table: whoever sees the status can rely on the other two."""
     run = run_folder(row.id)

@@ -5,11 +5,14 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
+from convoy_platform.runs import registry
 from convoy_platform.runs.doctor import summarize_checks
 from convoy_platform.runs.records import read_spec, recorded_attempts, run_folder
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row
-from convoy_platform.specs import DoctorSpec, EvalSpec, JobSpec, TrainSpec
+from convoy_platform.specs import DoctorSpec, EvalSpec, JobSpec, StudySpec, SweepSpec, TrainSpec
+from convoy_platform.studies.report import study_report
+from convoy_platform.studies.sweep_report import sweep_report
 from convoy_workers.errors import ConvoyError
 from convoy_workers.evaluation.protocols import summarize_protocols
 from convoy_workers.evaluation.report import Report
@@ -36,17 +39,35 @@ def summarize(row: Row) -> dict[str, Any]:
         "warnings": [line for name in attempt.alerts.names() for line in _read_message(attempt.alerts / name)],
         **(_training_figures(run, spec) if isinstance(spec, TrainSpec) else {}),
         **(summarize_checks(row, attempt) | {"model": spec.model.name} if isinstance(spec, DoctorSpec) else {}),
+        **(study_report(row.id) if isinstance(spec, StudySpec) else {}),
+        **(sweep_report(row.id, spec) if isinstance(spec, SweepSpec) else {}),
         **(outcome.result if outcome else {}),
         "progress": progress.model_dump() if progress else None,
         "created": datetime.fromtimestamp(row.created, UTC).isoformat(timespec="seconds"),
         "attempt": row.attempt,
+        "parent": registry.parent_of(row.id),
         "folder": str(run.location),
         "spec": spec.model_dump(mode="json"),
     }
 
 
+def in_full(run: dict[str, Any]) -> dict[str, Any]:
+    """A sweep's summary with that of each of its trials."""
+    if run["kind"] != "sweep":
+        return run
+    shown = (
+        summarize(registry.current(t["run"])) if t["run"] and run_folder(t["run"]).record.exists() else {}
+        for t in run["trials"]
+    )
+    return run | {
+        "trials": [{"lr": None, "weights": None} | own | trial for own, trial in zip(shown, run["trials"], strict=True)]
+    }
+
+
 def _name(spec: JobSpec) -> str | None:
-    if isinstance(spec, DoctorSpec):
+    if isinstance(spec, StudySpec):
+        return spec.study
+    if isinstance(spec, DoctorSpec | SweepSpec):
         return f"{spec.name or spec.recipe or spec.model.name} on {spec.data}"
     if isinstance(spec, TrainSpec):
         return spec.name

@@ -7,7 +7,7 @@ from convoy_platform.runs import notices
 from convoy_platform.runs.records import read_spec
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row, run_table
-from convoy_platform.specs import ClusterJob
+from convoy_platform.specs import CONDUCTING_KINDS, ClusterJob
 from convoy_workers.progress import read_progress
 from convoy_workers.run_folder import AttemptFolder, Outcome
 from convoy_workers.training.stuck import diagnose
@@ -66,6 +66,8 @@ class Watchdog:
             self._passed_on.add(name)
 
     def _cause(self) -> str:
+        if self._row.kind in CONDUCTING_KINDS:
+            return "Ray Tune or the storage has hung. The runs carry on."
         if not self._attempt.has_begun():
             return "The workers never started or never met: check the nodes, and the network between them."
         if self._row.kind != "train" or self._seen is None:

@@ -13,9 +13,10 @@ from convoy_platform.runs.attempts import ending_on_error, launch, write_attempt
 from convoy_platform.runs.records import read_attempt_record, read_spec, recorded_attempts, run_folder
 from convoy_platform.runs.table import Row, run_table
 from convoy_platform.specs import ClusterJob, JobSpec, Recovery
+from convoy_platform.studies.ledger import read_trials
 from convoy_workers.data.manifest import MANIFEST_FILE
 from convoy_workers.errors import ConvoyError
-from convoy_workers.run_folder import AttemptFolder, Outcome, read_record
+from convoy_workers.run_folder import AttemptFolder, Outcome, RunFolder, read_record
 from convoy_workers.storage import LocalPath, locate
 from convoy_workers.training.checkpoints import Checkpoint, list_checkpoints
 
@@ -41,7 +42,7 @@ def resubmit(row: Row) -> None:
         return None  # asked after the folder, so that a quicker supervisor's attempt is not taken for a stranger's
     spec, loss = read_spec(latest), _record_loss(row, attempt)
     saved = list_checkpoints(run)
-    step = max((checkpoint.step for checkpoint in saved), default=0)
+    step = _headway(run)
     setbacks = 1 if step > row.resumed_step or _only_waited(row, attempt) else row.setbacks + 1
 
     if verdict := _verdict(row, latest, loss, setbacks, getattr(spec, "recovery", Recovery())):
@@ -65,6 +66,14 @@ def resubmit(row: Row) -> None:
                 run.attempt(row.attempt).request_stop(request)  # it came in this instant
             launch(row)
     return None
+
+
+def _headway(run: RunFolder) -> int:
+    """The step of its last checkpoint. A study or sweep gets on as its runs do."""
+    children = [run_folder(trial.run) for trial in read_trials(run).values() if trial.run]
+    return max((saved.step for saved in list_checkpoints(run)), default=0) + sum(
+        1 + _headway(each) for each in children
+    )
 
 
 def _record_loss(row: Row, attempt: AttemptFolder) -> Outcome:

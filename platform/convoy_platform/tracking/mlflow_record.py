@@ -15,18 +15,21 @@ from filelock import FileLock
 
 from convoy_platform import environment
 from convoy_platform.runs.code import read_versions
-from convoy_platform.runs.records import RunRecord, read_run_record, read_spec, recorded_attempts
-from convoy_platform.specs import differences, flatten
+from convoy_platform.runs.records import RunRecord, read_run_record, read_spec, recorded_attempts, run_folder
+from convoy_platform.specs import CONDUCTING_KINDS, differences, flatten
 from convoy_platform.tracking.lasting import Cursor, is_superseded, lasting_metrics
 from convoy_workers.errors import ConvoyError
 from convoy_workers.run_folder import AttemptFolder, Outcome, RunFolder, read_record
 
 SYNC_SECONDS = 10
 RUN_TAG = "convoy.run"
+PARENT_TAG = "mlflow.parentRunId"
 CURSOR_TAG = "convoy.journal_position"
 MLFLOW_STATUS = {"running": "RUNNING", "finished": "FINISHED", "stopped": "KILLED"}
 EXPERIMENTS = {
     "train": "convoy",
+    "study": "convoy",  # MLflow nests runs within one experiment only
+    "sweep": "convoy",
     "eval": "convoy-evaluations",
     "pack": "convoy-data",
     "doctor": "convoy-checks",
@@ -46,11 +49,18 @@ def sync(run: RunFolder) -> None:
         # Read before the journal, so that a run never shows as ended without its last points.
         outcome = read_record(attempts[-1].outcome, Outcome)
         tracked = _find(client, record.id) or _create(client, record)
-        if is_superseded(attempts, _cursor_of(tracked)):
+        # A parent keeps its id, which its children hold. Its points are all at step 0, where the newest counts.
+        if record.kind not in CONDUCTING_KINDS and is_superseded(attempts, _cursor_of(tracked)):
             tracked = _replace(client, record, tracked)
         mlflow_id = tracked.info.run_id
         params = flatten(read_spec(attempts[0]).model_dump(mode="json"))
         tags = _tags(record, attempts, outcome)
+        if (
+            record.parent
+            and PARENT_TAG not in tracked.data.tags
+            and (parent := run_folder(record.parent)).record.exists()
+        ):
+            tags[PARENT_TAG] = _create(client, read_run_record(parent)).info.run_id
         _send(
             client,
             mlflow_id,
@@ -145,7 +155,7 @@ def experiment_id(client: Any, name: str) -> str:
 
 
 def _find(client: Any, run_id: str) -> Any:
-    experiments = [experiment_id(client, name) for name in EXPERIMENTS.values()]
+    experiments = [experiment_id(client, name) for name in set(EXPERIMENTS.values())]
     found = client.search_runs(experiments, f"tags.`{RUN_TAG}` = '{run_id}'")
     # Two machines may each have made one, and then both keep the same.
     kept, *twins = sorted(found, key=lambda tracked: tracked.info.run_id) or [None]
@@ -184,6 +194,7 @@ def _tags(record: RunRecord, attempts: list[AttemptFolder], outcome: Outcome | N
         "changed_settings": json.dumps({key: new for key, (_, new) in changed.items()}),
         "data": record.data.model_dump() if record.data else {},
         "version": read_versions(last),
+        **({"parent": record.parent} if record.parent else {}),
     }
     return {key: str(value)[:5000] for key, value in flatten(facts, "convoy.").items()}
 

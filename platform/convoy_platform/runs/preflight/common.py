@@ -6,6 +6,7 @@ from convoy_platform.cluster.launch import check_launch
 from convoy_platform.runs.model_references import ResolvedModel
 from convoy_platform.runs.records import DataFacts
 from convoy_platform.specs import ClusterJob, JobSpec
+from convoy_platform.studies.plan import Plan
 from convoy_workers.data.manifest import Dataset
 
 
@@ -16,6 +17,7 @@ class Checked:
     inputs: list[ResolvedModel] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     blacklisted_rows: list[int] = field(default_factory=list)
+    plan: Plan | None = None
 
 
 def check_cluster(spec: ClusterJob) -> None:

@@ -11,6 +11,7 @@ from convoy_workers.data.manifest import Dataset, PackedSplit, open_dataset
 from convoy_workers.data.packing.naming import some_of
 from convoy_workers.errors import ConvoyError, blaming
 from convoy_workers.evaluation.protocols import Protocol
+from convoy_workers.models.config import ModelCard
 
 MAX_BLACKLIST_BYTES = 100_000_000
 
@@ -28,7 +29,7 @@ def check_evaluation(spec: EvalSpec) -> Checked:
     notices = _check_classes(inputs[0], dataset, split)
     protocols = spec.per_model or choose_protocols([model.record for model in inputs], spec.protocol, spec.scales)
     for model, protocol in zip(inputs, protocols, strict=True):
-        _check_views(model, protocol, split)
+        check_views(model.card, protocol, longest_image(split))
 
     pinned = {
         "data": str(dataset.folder),
@@ -54,16 +55,20 @@ def _check_classes(model: ResolvedModel, dataset: Dataset, split: PackedSplit) -
     return [f"The data set has {len(present):,} of the net's {len(known):,} classes. The net chooses among all."]
 
 
+def longest_image(split: PackedSplit) -> tuple[int, int]:
+    sizes = split.index[["width", "height"]]
+    return sizes[np.abs(np.log(sizes["width"] / sizes["height"])).argmax()].tolist()
+
+
 @blaming("protocol")
-def _check_views(model: ResolvedModel, protocol: Protocol, split: PackedSplit) -> None:
+def check_views(card: ModelCard, protocol: Protocol, longest: tuple[int, int]) -> None:
     # These import torch, which takes seconds, so only the jobs that need it do.
     from convoy_workers.evaluation.views import Cutter
     from convoy_workers.models.catalog import outline
 
-    net, sizes = outline(model.card.model, len(model.card.classes)), split.index[["width", "height"]]
-    longest = sizes[np.abs(np.log(sizes["width"] / sizes["height"])).argmax()].tolist()
+    net = outline(card.model, len(card.classes))
     for view in protocol.views:
-        Cutter.of(view, net, model.card).resized(longest)
+        Cutter.of(view, net, card).resized(longest)
 
 
 @blaming("blacklist")

@@ -4,11 +4,25 @@ from collections.abc import Iterable
 from convoy_platform.runs.code import attempt_with_code, read_code
 from convoy_platform.runs.preflight.common import Checked, check_cluster
 from convoy_platform.runs.preflight.evaluation import check_evaluation
+from convoy_platform.runs.preflight.studies import check_study, check_sweep
 from convoy_platform.runs.preflight.training import check_more_training, check_training
 from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row
-from convoy_platform.specs import ClusterJob, EvalSpec, JobSpec, PackSpec, TrainSpec, differences, flatten
+from convoy_platform.specs import (
+    CONDUCTING_KINDS,
+    PLACEMENT_KEYS,
+    ClusterJob,
+    EvalSpec,
+    JobSpec,
+    PackSpec,
+    StudySpec,
+    SweepSpec,
+    TrainSpec,
+    differences,
+    flatten,
+)
+from convoy_platform.studies.ledger import read_trials
 from convoy_workers.errors import ConvoyError
 from convoy_workers.storage import locate
 
@@ -26,12 +40,14 @@ FIXED_FOR_A_RUN = (
     "optim.batch_size",
     "optim.batch_norm",
 )
-FREE_IN_ANY_JOB = ("workers", "min_workers", "resources.", "recovery.", "threads")
+FREE_IN_ANY_JOB = (*PLACEMENT_KEYS, "threads", "at_once")
 
 
 def check_job(spec: JobSpec) -> Checked:
     if isinstance(spec, PackSpec):
         return _check_packing(spec)
+    if isinstance(spec, StudySpec | SweepSpec):
+        return check_study(spec) if isinstance(spec, StudySpec) else check_sweep(spec)
     return check_evaluation(spec) if isinstance(spec, EvalSpec) else check_training(spec)
 
 
@@ -51,11 +67,14 @@ def check_resume(row: Row, before: JobSpec, spec: JobSpec, current_code: bool) -
             mend = f" --set init.warm_start={row.id}{without_norm} starts it from these weights."
         raise ConvoyError(f"A resume cannot change {', '.join(refused)}. Submit a new run.{mend}")
     notices = [f"Changed {key} from {old} to {new}." for key, (old, new) in changed.items()]
-    if row.status == Status.FINISHED and not isinstance(spec, TrainSpec):
+    has_gaps = any(not trial.is_done for trial in read_trials(run_folder(row.id)).values())
+    if row.status == Status.FINISHED and not isinstance(spec, TrainSpec) and not has_gaps:
         raise ConvoyError(f"{row.id} has finished.")
+    if current_code and row.kind in CONDUCTING_KINDS:
+        raise ConvoyError(f"A {row.kind} has no code of its own. Resume its runs one by one with --current-code.")
     if current_code:
         notices.append("Changed to the code that is installed now.")
-    elif isinstance(spec, ClusterJob):
+    elif isinstance(spec, ClusterJob) and row.kind not in CONDUCTING_KINDS:
         _check_code_knows(row, changed)
     if isinstance(spec, TrainSpec):
         return notices + check_more_training(row, spec, bool(changed))

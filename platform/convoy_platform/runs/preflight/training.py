@@ -10,54 +10,28 @@ from convoy_platform.specs import DoctorSpec, TrainingJob, TrainSpec
 from convoy_workers.data.manifest import Dataset, open_dataset
 from convoy_workers.data.packing.naming import some_of
 from convoy_workers.errors import ConvoyError, blaming
+from convoy_workers.models.config import ModelCard
 from convoy_workers.training.checkpoints import list_checkpoints
 from convoy_workers.training.schedule import learning_rate, total_steps
 from convoy_workers.versions import check_data_unchanged
 
 
 def check_training(spec: TrainSpec | DoctorSpec) -> Checked:
-    # These import torch, which takes seconds, so only the jobs that need it do.
-    from convoy_workers.models.catalog import check_scores, outline
-    from convoy_workers.models.initialization import check_init
-    from convoy_workers.models.warm_start import layers_to_copy
-    from convoy_workers.training.start import model_card
-
-    dataset = _check_training_can_run(spec)
-    manifest = dataset.manifest
-    if spec.model.classes not in (None, len(manifest.classes)):
-        raise ConvoyError(
-            f"model.classes is {spec.model.classes}, but {dataset.folder} has {len(manifest.classes)} classes. "
-            "Leave model.classes unset, or pack the data with --classes."
-        )
-    if len(manifest.classes) < 2:
-        raise ConvoyError(f"{dataset.folder} has a single class, and training needs two or more.")
+    dataset = check_training_can_run(spec)
     with blaming("init.warm_start"):
         inputs = [resolve_model(spec.init.warm_start, must_have_ended=True)] if spec.init.warm_start else []
-    card = model_card(spec, manifest, inputs[0].card if inputs else None)
-    with blaming("model.name"):
-        check_scores(card.model, len(card.classes))
-    check_init(outline(card.model, len(card.classes)), card.model.name, spec.init)
+    card = check_net(spec, dataset, inputs[0].card if inputs else None)
 
     notices = data_notices(dataset, max(spec.augment.scale))
-    about = shipped_recipe(spec.recipe).about if spec.recipe else None
-    if inputs:
-        with blaming("init.warm_start"):
-            layers_to_copy(inputs[0].card, card, spec.init.keep_fresh)
-    elif spec.init.keep_fresh:
-        raise ConvoyError("init.keep_fresh has no meaning without init.warm_start.")
-    if about and about.fine_tunes and (not inputs or inputs[0].card.model.name != spec.model.name):
-        raise ConvoyError(
-            f"{spec.recipe} fine-tunes a trained {spec.model.name}"
-            f"{f', and the warm start is a {inputs[0].card.model.name}' if inputs else ''}. "
-            f"Give a {about.starts_from} run with --set init.warm_start=RUN."
-        )
-    if about and about.starts_from and not inputs:
-        notices.append(f"The paper starts this net from {about.starts_from}: --set init.warm_start=RUN does so.")
-    if "val" not in manifest.splits:
+    if spec.recipe and (start := shipped_recipe(spec.recipe).about.starts_from) and not inputs:
+        notices.append(f"The paper starts this net from {start}: --set init.warm_start=RUN does so.")
+    if spec.subset.holdout:
+        if inputs:
+            notices.append("Warning: if the warm start was trained on the held-out images, their error is too low.")
+    elif "val" not in dataset.manifest.splits:
         notices.append(
             "The data set has no val split, so no error is reported and plateaus are judged on training error."
         )
-
     elif untaught := _classes_only_in_val(dataset):
         notices.append(f"Warning: val has classes with no training image, always scored wrong: {some_of(untaught)}.")
 
@@ -66,8 +40,44 @@ def check_training(spec: TrainSpec | DoctorSpec) -> Checked:
     return Checked(pinned, DataFacts.of(dataset), inputs, notices)
 
 
+def check_net(spec: TrainingJob, dataset: Dataset, warm_start: ModelCard | None) -> ModelCard:
+    """The checks that need only the manifest, and no weights."""
+    # These import torch, which takes seconds, so only the jobs that need it do.
+    from convoy_workers.models.catalog import check_scores, outline
+    from convoy_workers.models.initialization import check_init
+    from convoy_workers.models.warm_start import layers_to_copy
+    from convoy_workers.training.start import model_card
+
+    manifest = dataset.manifest
+    if spec.model.classes not in (None, len(manifest.classes)):
+        raise ConvoyError(
+            f"model.classes is {spec.model.classes}, but {dataset.folder} has {len(manifest.classes)} classes. "
+            "Leave model.classes unset, or pack the data with --classes."
+        )
+    if len(manifest.classes) < 2:
+        raise ConvoyError(f"{dataset.folder} has a single class, and training needs two or more.")
+    card = model_card(spec, manifest, warm_start)
+    with blaming("model.name"):
+        check_scores(card.model, len(card.classes))
+    check_init(outline(card.model, len(card.classes)), card.model.name, spec.init)
+
+    about = shipped_recipe(spec.recipe).about if spec.recipe else None
+    if warm_start:
+        with blaming("init.warm_start"):
+            layers_to_copy(warm_start, card, spec.init.keep_fresh)
+    elif spec.init.keep_fresh:
+        raise ConvoyError("init.keep_fresh has no meaning without init.warm_start.")
+    if about and about.fine_tunes and (not warm_start or warm_start.model.name != spec.model.name):
+        raise ConvoyError(
+            f"{spec.recipe} fine-tunes a trained {spec.model.name}"
+            f"{f', and the warm start is a {warm_start.model.name}' if warm_start else ''}. "
+            f"Give a {about.starts_from} run with --set init.warm_start=RUN."
+        )
+    return card
+
+
 def check_more_training(row: Row, spec: TrainSpec, has_changes: bool) -> list[str]:
-    run, dataset = run_folder(row.id), _check_training_can_run(spec)
+    run, dataset = run_folder(row.id), check_training_can_run(spec)
     check_data_unchanged(run, dataset)
     if not (checkpoints := list_checkpoints(run)):
         return []
@@ -83,13 +93,15 @@ def check_more_training(row: Row, spec: TrainSpec, has_changes: bool) -> list[st
     return [f"The rate goes from {last.record.lr:.3g} to {rate:.3g}."] if has_changes and rate != last.record.lr else []
 
 
-def _check_training_can_run(spec: TrainingJob) -> Dataset:
+def check_training_can_run(spec: TrainingJob) -> Dataset:
     """The checks that a resume repeats."""
     check_methods(spec)
     with blaming("data"):
         dataset = open_dataset(spec.data)
         for split in ("train", *{"val"} & dataset.manifest.splits.keys()):
             dataset.check_files(split)
+    if spec.subset.holdout and dataset.describe_split("train").samples < 2:
+        raise ConvoyError("subset.holdout would leave no image to train on.")
     check_cluster(spec)
     return dataset
 

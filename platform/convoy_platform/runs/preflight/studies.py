@@ -1,0 +1,129 @@
+"""Every run of a study or sweep is checked before the first starts."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from convoy_platform.runs.model_references import resolve_model
+from convoy_platform.runs.preflight.common import Checked, check_cluster, data_notices
+from convoy_platform.runs.preflight.evaluation import check_views, longest_image
+from convoy_platform.runs.preflight.training import check_methods, check_net, check_training
+from convoy_platform.runs.records import DataFacts
+from convoy_platform.specs import PLACEMENT_KEYS, StudySpec, SweepSpec, TrainSpec, flatten
+from convoy_platform.studies.definition import find_study, study_names, within
+from convoy_platform.studies.plan import Plan
+from convoy_platform.studies.planning import make_plan
+from convoy_platform.studies.searching import Point, grid_points, is_whole_number, trial_spec
+from convoy_platform.studies.space import Dimension
+from convoy_workers.data.manifest import Dataset, open_dataset
+from convoy_workers.errors import ConvoyError, blaming
+from convoy_workers.models.config import ModelCard
+
+HOLDOUT_SHARE, MOST_HELD_OUT = 0.1, 50_000
+NOT_VARIED = ("format", "kind", "data", "preset", "recipe", "name", "subset.holdout", *PLACEMENT_KEYS)
+
+
+def check_study(spec: StudySpec) -> Checked:
+    file = find_study(spec.study, Path.cwd())
+    with blaming("data"):
+        dataset = open_dataset(spec.data)
+    spec = spec.model_copy(
+        update={"data": str(dataset.folder), "study": spec.study if spec.study in study_names() else str(file)}
+    )
+    plan = make_plan(spec)
+    with blaming("data"):
+        for split in ("train", "val"):
+            dataset.check_files(split)
+    check_cluster(spec)
+    check_plan(plan, spec, dataset, longest_image(dataset.open_split("val")))
+    largest = max(protocol.scales[-1] for step in plan.steps for protocol in step.protocols)
+    return Checked(spec, DataFacts.of(dataset), notices=data_notices(dataset, largest), plan=plan)
+
+
+def check_plan(plan: Plan, spec: StudySpec, dataset: Dataset, longest: tuple[int, int]) -> None:
+    """Also pins the warm starts that come from outside the study."""
+    cards: dict[int, ModelCard] = {}
+    passed: dict[str, ModelCard] = {}
+    for number, step in enumerate(plan.steps):
+        names = [plan.steps[need].label for need in step.needs]
+        with within(step.label if step.training else f"{' + '.join(names)}, {step.label}"):
+            job = step.job(spec, names)
+            if not isinstance(job, TrainSpec):
+                for need, protocol in zip(step.needs, step.protocols, strict=True):
+                    check_views(cards[need], protocol, longest)
+                continue
+            source = cards[step.needs[0]] if step.needs else None
+            if job.init.warm_start and not step.needs:
+                outside = resolve_model(job.init.warm_start, must_have_ended=True)
+                init, source = job.init.model_copy(update={"warm_start": outside.reference}), outside.card
+                step.training = job.model_copy(update={"init": init})
+            check_methods(job)
+            key = job.model_dump_json(exclude={"seed": True, "name": True, "init": {"warm_start"}}) + str(
+                source and source.model
+            )
+            cards[number] = passed[key] = passed.get(key) or check_net(job, dataset, source)
+
+
+def check_sweep(spec: SweepSpec) -> Checked:
+    with blaming("data"):
+        dataset = open_dataset(spec.data)
+        holdout = spec.subset.holdout or min(HOLDOUT_SHARE, MOST_HELD_OUT / dataset.describe_split("train").samples)
+    spec = spec.model_copy(update={"subset": spec.subset.model_copy(update={"holdout": holdout})})
+    dimensions = tuple(_typed(spec, each) for each in spec.search.dimensions)
+    spec = spec.model_copy(update={"search": spec.search.model_copy(update={"dimensions": dimensions})})
+
+    points = [*_points_to_check(spec)]
+    with within(_describe(points[0])):
+        first = check_training(trial_spec(spec, points[0]))
+    sources = {None: None} | {name: resolve_model(name, must_have_ended=True) for name in _warm_starts(spec) if name}
+    passed = set()
+    for point in points:
+        with within(_describe(point)):
+            check_methods(trial := trial_spec(spec, point))
+            if (trial.model, trial.init) not in passed:
+                check_net(trial, dataset, (source := sources[trial.init.warm_start]) and source.card)
+                passed.add((trial.model, trial.init))
+    own = sources[spec.init.warm_start]
+    init = spec.init.model_copy(update={"warm_start": own and own.reference})
+    return Checked(
+        spec.model_copy(update={"data": str(dataset.folder), "init": init}), first.data, notices=first.notices
+    )
+
+
+def _typed(spec: SweepSpec, dimension: Dimension) -> Dimension:
+    """With its values as a spec holds them, which shows any that is given twice."""
+    if dimension.key.startswith(NOT_VARIED):
+        raise ConvoyError(f"A sweep cannot vary {dimension.key}. Give it one value for all trials.")
+    typed = []
+    for value in dimension.values or (dimension.low, dimension.high):
+        if isinstance(value, dict):
+            raise ConvoyError(f"Vary the settings of {dimension.key} one by one, under their whole keys.")
+        settings = flatten(trial_spec(spec, {dimension.key: value}).model_dump(mode="json"))
+        if dimension.key not in settings:
+            raise ConvoyError(f"{dimension.key} is a group of settings. Vary one of them.")
+        if settings[dimension.key] in typed:
+            raise ConvoyError(f"{dimension.key} has the value {value} twice.")
+        typed.append(settings[dimension.key])
+    if not dimension.values and not is_whole_number(dimension.key) and not isinstance(typed[0], float):
+        raise ConvoyError(f"{dimension.key} is not one number, so it has no range. List its values with --grid.")
+    return dimension.model_copy(update={"values": tuple(typed)}) if dimension.values else dimension
+
+
+def _points_to_check(spec: SweepSpec) -> Iterable[Point]:
+    """The whole grid; or else each value and each end of a range, with the first of the others."""
+    dimensions = spec.search.dimensions
+    if spec.search.is_grid:
+        return grid_points(dimensions)
+    ends = {each.key: each.values or (each.low, each.high) for each in dimensions}
+    first = {key: values[0] for key, values in ends.items()}
+    return (first | {key: value} for key, values in ends.items() for value in values)
+
+
+def _warm_starts(spec: SweepSpec) -> list[str | None]:
+    return [
+        spec.init.warm_start,
+        *(name for d in spec.search.dimensions if d.key == "init.warm_start" for name in d.values),
+    ]
+
+
+def _describe(point: Point) -> str:
+    return "With " + ", ".join(f"{key}={value}" for key, value in point.items())

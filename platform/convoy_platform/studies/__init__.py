@@ -1,0 +1,1 @@
+"""Jobs that are made of other runs: a study fills a table, and a sweep searches for settings."""

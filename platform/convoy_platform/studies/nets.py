@@ -1,0 +1,73 @@
+"""The nets that a study file names: recipes, spec files, and its own variations of them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from convoy_platform.recipes.library import build_spec, is_fast, recipe_names, shipped_recipe
+from convoy_platform.specs import PLACEMENT_KEYS, StudySpec, TrainSpec, flatten
+from convoy_platform.studies.definition import Table, within
+from convoy_workers.errors import ConvoyError
+
+OF_THE_WHOLE_STUDY = ("data", "preset", *PLACEMENT_KEYS)
+LONGEST_LINE = 20
+
+
+@dataclass(frozen=True)
+class Net:
+    name: str
+    spec: TrainSpec
+    as_written: TrainSpec
+    """Without the preset and the settings of this submission."""
+    source: "Net | None"
+    """The net that it starts from."""
+    own_keys: frozenset[str]
+    is_the_papers: bool
+
+
+def read_net(name: str, table: Table, study: StudySpec, waiting: tuple[str, ...] = ()) -> Net:
+    """`waiting` are the nets that start from this one."""
+    line = _extended(waiting, name, "from")
+    with within(f"net '{name}'"):
+        base, layers = _lineage(name, table, ())
+        starts = [layer.pop("from") for layer in layers if "from" in layer]
+        layers = [flatten(table.study.settings), *layers]
+        own_keys = frozenset(key for layer in layers for key in layer)
+        if misplaced := [key for key in own_keys if key.startswith(OF_THE_WHOLE_STUDY)]:
+            raise ConvoyError(f"{min(misplaced)} is for the whole study. Give it when you start the study.")
+        as_written = build_spec(base, [*layers, {"data": study.data}])
+        spec = build_spec(
+            base, [*layers, {"data": study.data, "preset": study.preset or as_written.preset}, study.settings]
+        )
+        usual = shipped_recipe(spec.recipe).about.starts_from if spec.recipe and not spec.init.warm_start else None
+        start = starts[-1] if starts else usual
+        if start is not None and (not isinstance(start, str) or spec.init.warm_start):
+            raise ConvoyError("`from` takes one net's name, in place of an init.warm_start.")
+    source = read_net(start, table, study, line) if start else None
+    is_plain = base in recipe_names() and not is_fast(base) and not own_keys and start == usual
+    return Net(name, spec, as_written, source, own_keys, is_plain and (source is None or source.is_the_papers))
+
+
+def _lineage(name: str, table: Table, later: tuple[str, ...]) -> tuple[str, list[dict[str, Any]]]:
+    """The recipe or spec file that the net goes back to, and what each net since then sets."""
+    # A net may have the name of the recipe that it extends.
+    if name not in table.study.nets or (name in recipe_names() and later[-1:] == (name,)):
+        if name in recipe_names():
+            return name, []
+        if (file := table.folder / name).is_file():
+            return str(file), []
+        own = f" This study's nets are: {'; '.join(table.study.nets)}." * bool(table.study.nets)
+        raise ConvoyError(f"there is no net, recipe or spec file '{name}'.{own} `convoy recipes` lists the recipes.")
+    given = table.study.nets[name]
+    layer = flatten(given) if isinstance(given, dict) else {"extends": given}
+    if not isinstance(base := layer.pop("extends", None) or (name if name in recipe_names() else None), str):
+        raise ConvoyError(f"'{name}' needs `extends`, with one recipe, spec file or other net.")
+    first, layers = _lineage(base, table, _extended(later, name, "extends"))
+    return first, [*layers, layer]
+
+
+def _extended(line: tuple[str, ...], name: str, key: str) -> tuple[str, ...]:
+    if name in line:
+        raise ConvoyError(f"`{key}` goes in a cycle: {' -> '.join([*line, name])}.")
+    if len(line) > LONGEST_LINE:
+        raise ConvoyError(f"`{key}` leads through over {LONGEST_LINE} nets.")
+    return (*line, name)

@@ -1,0 +1,75 @@
+"""A study as a graph of steps. It is fixed at submission, so a later change of its file or recipes cannot reach it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from convoy_platform.papers.published import PublishedRow
+from convoy_platform.specs import ClusterJob, EvalSpec, StudySpec, TrainSpec
+from convoy_platform.studies.claims import Claim
+from convoy_workers.evaluation.protocols import Protocol
+from convoy_workers.run_folder import RunFolder, read_record
+
+
+class Step(BaseModel):
+    """Trains a net, from the one that it needs if there is one; or scores the nets that it needs."""
+
+    label: str
+    needs: tuple[int, ...] = ()
+    """Earlier steps."""
+    training: TrainSpec | None = None
+    protocols: tuple[Protocol, ...] = ()
+
+    def job(self, study: StudySpec, models: Sequence[str]) -> TrainSpec | EvalSpec:
+        """`models` are what the needed steps gave."""
+        placement: dict[str, Any] = {name: getattr(study, name) for name in ClusterJob.model_fields}
+        if self.training is None:
+            method = self.protocols[0].method
+            return EvalSpec(
+                models=tuple(models), data=study.data, protocol=method, per_model=self.protocols, **placement
+            )
+        init = self.training.init.model_copy(update={"warm_start": models[0]} if models else {})
+        return self.training.model_copy(update=placement | {"init": init})
+
+
+class PlannedRow(BaseModel):
+    label: str
+    steps: list[int]
+    """Its evaluation with each seed."""
+    paper: PublishedRow | None
+
+
+class PlannedTable(BaseModel):
+    name: str
+    summary: str
+    notes: tuple[str, ...]
+    overfitting: bool
+    rows: list[PlannedRow]
+    claims: dict[str, Claim]
+
+
+class Plan(BaseModel):
+    format: Literal[1] = 1
+    name: str
+    steps: list[Step]
+    tables: list[PlannedTable]
+
+    def outline(self) -> Iterator[tuple[int, int]]:
+        """Each step and its depth, below the last of those that it needs."""
+        below: dict[int, list[int]] = {}
+        for number, step in sorted(enumerate(self.steps), key=lambda item: item[1].training is not None):
+            below.setdefault(max(step.needs, default=-1), []).append(number)
+
+        def descend(above: int, depth: int) -> Iterator[tuple[int, int]]:
+            for number in below.get(above, ()):
+                yield number, depth
+                yield from descend(number, depth + 1)
+
+        return descend(-1, 0)
+
+
+def read_plan(run: RunFolder) -> Plan:
+    if (plan := read_record(run.plan, Plan)) is None:
+        raise FileNotFoundError(run.plan)
+    return plan

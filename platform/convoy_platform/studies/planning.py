@@ -1,0 +1,117 @@
+"""From a study's file to its plan, in which whatever several rows need is one step."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from convoy_platform.papers.matching import Protocols, choose_protocols, exact_row
+from convoy_platform.recipes.layers import overlay
+from convoy_platform.runs.records import InputModel
+from convoy_platform.specs import PLACEMENT_KEYS, EvalSpec, StudySpec, TrainSpec, flatten, parse
+from convoy_platform.studies.definition import Row, Table, find_study, read_tables, scales_of, within
+from convoy_platform.studies.nets import Net, read_net
+from convoy_platform.studies.plan import Plan, PlannedRow, PlannedTable, Step
+from convoy_platform.studies.sharing import identity
+from convoy_workers.errors import ConvoyError
+from convoy_workers.evaluation.protocols import Protocol, describe_protocols, three_scales
+
+MOST_STEPS = 2000
+SEEDS_APART = 1000
+"""Between the nets of an ensemble, so that the repeats of a row share none."""
+NOT_FOR_EVERY_NET = ("data", "preset", "recipe", "name", "model.name", "init.warm_start")
+
+
+def study_spec(values: dict[str, Any]) -> StudySpec:
+    """Settings that say where runs are placed become the study's own, so that a resume can change them."""
+    spec = parse(StudySpec, values)
+    settings = flatten(spec.settings)
+    placement = {key: settings.pop(key) for key in [*settings] if key.startswith(PLACEMENT_KEYS)}
+    return parse(StudySpec, overlay(spec.model_dump(exclude={"settings"}), placement) | {"settings": settings})
+
+
+def make_plan(study: StudySpec) -> Plan:
+    file, graph, tables = find_study(study.study, Path.cwd()), _Graph(), []
+    for table in read_tables(file):
+        with within(table.name):
+            tables.append(_plan_table(table, study, graph))
+    return Plan(name=file.stem, steps=graph.steps, tables=tables)
+
+
+class _Graph:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self._numbers: dict[object, int] = {}
+
+    def train(self, net: Net, offset: int) -> int:
+        needs = (self.train(net.source, offset),) if net.source else ()
+        label = f"{net.name}, seed {net.spec.seed + offset}" if offset else net.name
+        spec = parse(TrainSpec, net.spec.model_dump() | {"seed": net.spec.seed + offset, "name": label})
+        return self._add((identity(spec), needs), Step(label=label, needs=needs, training=spec))
+
+    def score(self, nets: tuple[int, ...], protocols: Protocols) -> int:
+        return self._add((protocols, nets), Step(label=describe_protocols(protocols), needs=nets, protocols=protocols))
+
+    def _add(self, key: object, step: Step) -> int:
+        if self._numbers.setdefault(key, len(self.steps)) == len(self.steps):
+            self.steps.append(step)
+        if len(self.steps) > MOST_STEPS:
+            raise ConvoyError(f"The study has over {MOST_STEPS:,} runs. Take fewer rows or seeds.")
+        return self._numbers[key]
+
+
+def _plan_table(table: Table, study: StudySpec, graph: _Graph) -> PlannedTable:
+    names = dict.fromkeys([*(name for row in table.rows.values() for name in row.nets), *table.study.nets])
+    nets = {name: read_net(name, table, study) for name in names}
+    _check_settings(study, [*nets.values()])
+    rows = []
+    for label, row in table.rows.items():
+        with within(f"row '{label}'"):
+            members = [(nets[name], copy * SEEDS_APART) for name, count in row.nets.items() for copy in range(count)]
+            protocols, as_written = _protocols(row, table, [net for net, _ in members])
+            steps = [
+                graph.score(tuple(graph.train(net, offset + repeat) for net, offset in members), protocols)
+                for repeat in range(study.seeds)
+            ]
+        is_the_papers = all(net.is_the_papers for net, _ in members)
+        paper = exact_row([planned_net(net.as_written) for net, _ in members], as_written) if is_the_papers else None
+        rows.append(PlannedRow(label=label, steps=steps, paper=paper))
+    about = table.study.model_dump(include={"summary", "notes", "overfitting"})
+    return PlannedTable(name=table.name, rows=rows, claims=table.claims, **about)
+
+
+def _check_settings(study: StudySpec, nets: Sequence[Net]) -> None:
+    """A setting for all nets must not wipe out what the table compares."""
+    written = [flatten(net.as_written.model_dump()) for net in nets]
+    compared = {"augment.scale"}.union(*(net.own_keys for net in nets))
+    for key in flatten(study.settings):
+        if key in NOT_FOR_EVERY_NET:
+            raise ConvoyError(f"--set cannot change {key} in a study.")
+        if key in compared and len({repr(spec.get(key)) for spec in written}) > 1:
+            raise ConvoyError(f"Its nets differ in {key}, so --set cannot make that the same in all.")
+
+
+def _protocols(row: Row, table: Table, nets: Sequence[Net]) -> tuple[Protocols, Protocols]:
+    """For the nets as they will be trained, and as they are written."""
+    scales = scales_of(row.scales if "scales" in row.model_fields_set else table.study.scales)
+    given = {"protocol": row.protocol or table.study.protocol, "scales": (1,) if scales == "three" else scales}
+    method = parse(EvalSpec, given | {"models": [net.name for net in nets], "data": ""}).protocol
+
+    def protocols(specs: list[TrainSpec]) -> Protocols:
+        if scales is None:
+            return choose_protocols([*map(planned_net, specs)], method, None)
+        return tuple(
+            Protocol.of(method, scales_for(spec, net.as_written)) for spec, net in zip(specs, nets, strict=True)
+        )
+
+    def scales_for(spec: TrainSpec, written: TrainSpec) -> Sequence[int]:
+        if not isinstance(scales, tuple):
+            return three_scales(spec.model.crop, spec.augment.scale)
+        if scales[0] < written.model.crop:
+            raise ConvoyError(f"The scale {scales[0]} is below the net's input of {written.model.crop} pixels.")
+        return [max(spec.model.crop, round(each * spec.augment.scale[0] / written.augment.scale[0])) for each in scales]
+
+    return protocols([net.spec for net in nets]), protocols([net.as_written for net in nets])
+
+
+def planned_net(spec: TrainSpec) -> InputModel:
+    return InputModel(run=None, step=None, model=spec.model, train_scale=spec.augment.scale, recipe=spec.recipe)

@@ -1,0 +1,98 @@
+"""A study's or sweep's report as a picture."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from convoy_platform.runs.curves import curve_along, history_of
+
+Json = dict[str, Any]
+
+OURS, THEIRS = "#2f62e0", "#6b7484"
+MOST_CURVES, MOST_NAMED = 40, 12
+LONGEST_LABEL = 40
+
+
+def plot_report(run: Json, form: str) -> bytes:
+    """`run` is as `convoy show` gives it, and `form` is png, svg or pdf."""
+    figure = _sweep(run) if run["kind"] == "sweep" else _study(run)
+    figure.savefig(picture := io.BytesIO(), format=form, dpi=130)
+    return picture.getvalue()
+
+
+def _study(run: Json) -> Figure:
+    tables = [[row for row in run["rows"] if row["table"] == table["name"]] for table in run["tables"]]
+    heights = [min(12, max(2.8, 1.2 + 0.28 * len(rows))) for rows in tables]
+    figure = Figure((13, sum(heights)), layout="constrained")
+    panels = figure.subplots(len(tables), 3, squeeze=False, height_ratios=heights, width_ratios=(4, 3, 6))
+    labels = {step["run"]: step["label"] for step in run["steps"]}
+    for rows, (ours, theirs, curves) in zip(tables, panels, strict=True):
+        top = "top5" if any(row["paper"] and not row["paper"]["top1_error"] for row in rows) else "top1"
+        for place, row in enumerate(rows):
+            if row[f"{top}_error"] is None:
+                ours.text(0.02, place, row["status"], transform=ours.get_yaxis_transform(), va="center", color=THEIRS)
+            else:
+                ours.plot(row[f"{top}_interval"], [place, place], color=OURS, alpha=0.35, linewidth=3)
+                ours.plot(row[f"{top}_errors"], [place] * len(row[f"{top}_errors"]), "|", color=OURS)
+                ours.plot(row[f"{top}_error"], place, "o", color=OURS)
+            if row["paper"]:
+                theirs.plot(row["paper"][f"{top}_error"], place, "D", color=THEIRS)
+        name = top.replace("top", "Top-")
+        for axes, title in ((ours, f"{name} error, %, with its 95% interval"), (theirs, "The paper's, on ILSVRC-2012")):
+            axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=title)
+            axes.set_yticks(range(len(rows)), [_plain(row["row"]) if axes is ours else "" for row in rows])
+            axes.grid(alpha=0.2)
+        theirs.set_visible(any(row["paper"] for row in rows))
+        ours.set_title(_plain(rows[0]["table"]), loc="left", fontweight="bold")
+        metric = (
+            "loss" if any(t["overfitting"] for t in run["tables"] if t["name"] == rows[0]["table"]) else "top1_error"
+        )
+        _draw_curves(curves, {net: labels[net] for row in rows for net in row["runs"]}, metric, "val")
+    return figure
+
+
+def _sweep(run: Json) -> Figure:
+    keys = [dimension["key"] for dimension in run["spec"]["search"]["dimensions"]]
+    figure = Figure((13, 4 + 2.6 * -(-len(keys) // 4)), layout="constrained")
+    above, below = figure.subfigures(2, 1, height_ratios=(4, 2.6 * -(-len(keys) // 4)))
+    trials = sorted(run["trials"], key=lambda trial: trial["top1_error"] if trial["top1_error"] is not None else 101)
+    _draw_curves(
+        above.subplots(), {trial["run"]: trial["run"] for trial in trials if trial["run"]}, "top1_error", "holdout"
+    )
+    finished = [trial for trial in run["trials"] if trial["top1_error"] is not None]
+    for place, dimension in enumerate(run["spec"]["search"]["dimensions"], 1):
+        axes = below.add_subplot(-(-len(keys) // 4), min(4, len(keys)), place)
+        values: Sequence[Any] = [trial["settings"][dimension["key"]] for trial in finished]
+        axes.scatter(
+            [_plain(str(v)) for v in values] if dimension["values"] else values,
+            [t["top1_error"] for t in finished],
+            color=OURS,
+        )
+        axes.set(xlabel=dimension["key"], ylabel="Finished trials' error, %")
+        if dimension["log"] and finished:
+            axes.set_xscale("log")
+    return figure
+
+
+def _draw_curves(axes: Axes, runs: Mapping[str, str], metric: str, split: str) -> None:
+    for place, (run_id, label) in enumerate([*runs.items()][:MOST_CURVES]):
+        style = (
+            {"label": _plain(label), "linestyle": "-" if place < 10 else "--"}
+            if place < MOST_NAMED
+            else {"color": THEIRS, "alpha": 0.3}
+        )
+        axes.plot(*curve_along(history_of(run_id), metric, "epoch"), linewidth=1.2, **style)
+    axes.set(
+        xlabel="Epoch", ylabel=f"Loss on {split}" if metric == "loss" else f"Centre-crop top-1 error on {split}, %"
+    )
+    axes.grid(alpha=0.2)
+    if runs:
+        axes.legend(fontsize=8, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+
+
+def _plain(text: str) -> str:
+    """Matplotlib would read $...$ as a formula, and leave a label that starts with _ out of the legend."""
+    return " " * text.startswith("_") + text[:LONGEST_LABEL].replace("$", r"\$")

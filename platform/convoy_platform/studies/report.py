@@ -1,0 +1,133 @@
+"""A study's rows, claims and graph, as far as its runs have come."""
+
+import statistics
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from convoy_platform.runs.records import run_folder
+from convoy_platform.runs.states import Status
+from convoy_platform.studies.claims import judge
+from convoy_platform.studies.ledger import Trial, read_trials
+from convoy_platform.studies.observing import observe
+from convoy_platform.studies.plan import Plan, PlannedRow, read_plan
+from convoy_workers.evaluation.results import Tally
+
+Json = dict[str, Any]
+Trials = Mapping[int, Trial]
+WAITING = "waiting"
+
+
+def current_trials(run_id: str) -> dict[int, Trial]:
+    """The ledger of a study that was ended by force, or lost, may be behind."""
+    return {n: observe(trial) if trial.is_active else trial for n, trial in read_trials(run_folder(run_id)).items()}
+
+
+def study_report(run_id: str) -> Json:
+    plan = read_plan(run_folder(run_id))
+    return {"study": run_id, "name": plan.name, **report_of(plan, current_trials(run_id))}
+
+
+def report_of(plan: Plan, trials: Trials) -> Json:
+    return {
+        "tables": [table.model_dump(include={"name", "summary", "notes", "overfitting"}) for table in plan.tables],
+        "rows": rows_of(plan, trials),
+        "claims": _claims(plan, trials),
+        "steps": [_step(plan, trials, number, depth) for number, depth in plan.outline()],
+    }
+
+
+def rows_of(plan: Plan, trials: Trials) -> list[Json]:
+    return [{"table": table.name, **_row(row, plan, trials)} for table in plan.tables for row in table.rows]
+
+
+def _scores(row: PlannedRow, trials: Trials) -> list[Tally]:
+    return [score for number in row.steps if number in trials and (score := trials[number].score)]
+
+
+def _row(row: PlannedRow, plan: Plan, trials: Trials) -> Json:
+    scores, first = _scores(row, trials), plan.steps[row.steps[0]]
+    scored = [trials[number] for number in row.steps if number in trials]
+    nets = [trials[need] for number in row.steps for need in plan.steps[number].needs if need in trials]
+    reasons = [*dict.fromkeys(reason for trial in scored for reason in trial.why_not_comparable)]
+    is_complete = len(scores) == len(row.steps)
+    is_comparable = is_complete and row.paper is not None and not reasons
+    cause = _holding_up(row.steps, plan, trials)
+    figures: Json = {}
+    for top in ("top1", "top5"):
+        errors, theirs = [getattr(score, f"{top}_error") for score in scores], getattr(row.paper, f"{top}_error", None)
+        ends = zip(*(score.intervals()[f"{top}_interval"] for score in scores), strict=True)
+        figures |= {
+            f"{top}_error": statistics.fmean(errors) if errors else None,
+            f"{top}_errors": errors,
+            f"{top}_spread": statistics.stdev(errors) if len(errors) > 1 else None,
+            f"{top}_interval": [*map(statistics.fmean, ends)] or None,
+            f"{top}_difference": round(statistics.fmean(errors) - theirs, 3) if is_comparable and theirs else None,
+        }
+    return {
+        "row": row.label,
+        "status": str(Status.FINISHED) if cause is None else str(trials[cause].status) if cause in trials else WAITING,
+        "reason": _reason(plan, trials, cause),
+        "model": "+".join(sorted({spec.model.name for need in first.needs if (spec := plan.steps[need].training)})),
+        "protocol": first.label,
+        "split": "val",
+        "images": scores[0].images if scores else None,
+        "seeds": len(row.steps),
+        **figures,
+        "overfits_from": [net.overfits_from for net in nets if net.status == Status.FINISHED],
+        "paper": row.paper and row.paper.as_json(),
+        "comparable": is_comparable,
+        "reasons": reasons if row.paper else [],
+        "runs": [net.run for net in nets if net.run],
+        "evaluations": [trial.run for trial in scored if trial.run],
+    }
+
+
+def _holding_up(steps: Iterable[int], plan: Plan, trials: Trials) -> int | None:
+    """The step at the root of why these have not all finished. A fault is told before one that is under way."""
+    unfinished = (n for n in steps if n not in trials or trials[n].status != Status.FINISHED)
+    roots = (n if (earlier := _holding_up(plan.steps[n].needs, plan, trials)) is None else earlier for n in unfinished)
+    return min(roots, key=lambda n: (n not in trials, n in trials and trials[n].is_active), default=None)
+
+
+def _reason(plan: Plan, trials: Trials, number: int | None) -> str | None:
+    if number is None or (trial := trials.get(number)) is None or trial.is_active:
+        return None
+    return f"{plan.steps[number].label} {trial.status}. {trial.reason or ''}".strip()
+
+
+def _claims(plan: Plan, trials: Trials) -> list[Json]:
+    claims = []
+    for table in plan.tables:
+        # The seeds that happened not to diverge would flatter a row.
+        complete = {row.label: scores for row in table.rows if len(scores := _scores(row, trials)) == len(row.steps)}
+        for words, claim in table.claims.items():
+            verdict, leads = judge(claim, complete)
+            missing = [*dict.fromkeys(label for pair in claim.pairs for label in pair if label not in complete)]
+            claims.append(
+                {
+                    "table": table.name,
+                    "claim": words,
+                    "verdict": verdict,
+                    "error": claim.error,
+                    "within": None if claim.beats else claim.within,
+                    "leads": [lead._asdict() for lead in leads],
+                    "missing": missing,
+                }
+            )
+    return claims
+
+
+def _step(plan: Plan, trials: Trials, number: int, depth: int) -> Json:
+    step, trial = plan.steps[number], trials.get(number)
+    return {
+        "number": number,
+        "depth": depth,
+        "kind": "train" if step.training else "eval",
+        "label": step.label,
+        "needs": [*step.needs],
+        "status": str(trial.status) if trial else WAITING,
+        "reason": trial and trial.reason,
+        "run": trial and trial.run,
+        "reused": bool(trial and trial.is_reused),
+        "top1_error": trial.score.top1_error if trial and trial.score and trial.status == Status.FINISHED else None,
+    }
