@@ -2,7 +2,7 @@
 
 import secrets
 from dataclasses import asdict
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import numpy as np
 from django.http import Http404, HttpRequest, HttpResponse
@@ -14,7 +14,7 @@ from ninja.security import HttpBearer, django_auth
 from convoy_dashboard import health, jobs, trying
 from convoy_dashboard.access import user_of
 from convoy_dashboard.boards import board_names, read_board
-from convoy_dashboard.confinement import check_recipe
+from convoy_dashboard.confinement import check_recipe, confine
 from convoy_dashboard.downloads import weights_response
 from convoy_dashboard.index.runs import SWEEPER, VERSION, find
 from convoy_dashboard.models import DataSet
@@ -26,7 +26,12 @@ from convoy_platform.papers.published import published_rows
 from convoy_platform.recipes.library import build_spec, recipe_names, shipped_recipe
 from convoy_platform.runs.curves import MOST_POINTS, Axis, curve_along, history_of, thin
 from convoy_platform.runs.summary import LogReader
-from convoy_platform.specs import DoctorSpec, EvalSpec, JobSpec, PackSpec, TrainSpec
+from convoy_platform.specs import DoctorSpec, EvalSpec, JobSpec, PackSpec, StudySpec, TrainSpec
+from convoy_platform.studies import dry_run as rehearsal
+from convoy_platform.studies.definition import shipped_summaries
+from convoy_platform.studies.planning import study_spec
+from convoy_platform.studies.searching import sweep_spec
+from convoy_platform.studies.space import Search
 from convoy_workers.errors import ConvoyError
 from convoy_workers.settings import Settings
 
@@ -65,6 +70,11 @@ class Training(Settings):
         check_recipe(self.recipe)
         given = self.model_dump(include={"data", "preset", "workers"}, exclude_unset=True)
         return build_spec(self.recipe, [self.settings | given])
+
+
+class Sweeping(Training):
+    search: Search
+    at_once: int | None = None
 
 
 class Changes(Settings):
@@ -113,6 +123,18 @@ def doctor(request: HttpRequest, body: Training) -> Json:
 @api.post("/eval", tags=["jobs"])
 def evaluate(request: HttpRequest, body: EvalSpec) -> Json:
     return _submit(request, body)
+
+
+@api.post("/study", tags=["jobs"])
+def study(request: HttpRequest, body: StudySpec, dry_run: bool = False) -> Json:
+    """Its rows and claims are then at /runs/ID. A dry run starts nothing, and gives the graph and its GPU-hours."""
+    spec = study_spec(body.model_dump())
+    return rehearsal.dry_run(cast(StudySpec, confine(spec))) if dry_run else _submit(request, spec)
+
+
+@api.post("/sweep", tags=["jobs"])
+def sweep(request: HttpRequest, body: Sweeping) -> Json:
+    return _submit(request, sweep_spec(body.spec(), body.search.model_dump(), body.at_once))
 
 
 @api.post("/pack", tags=["jobs"])
@@ -233,6 +255,11 @@ def predict(request: HttpRequest, model: Form[str], image: File[UploadedFile]) -
 @api.get("/recipes", tags=["platform"])
 def recipes(request: HttpRequest) -> Json:
     return {"recipes": {name: shipped_recipe(name).about.model_dump() for name in recipe_names()}}
+
+
+@api.get("/studies", tags=["platform"])
+def studies(request: HttpRequest) -> Json:
+    return {"studies": shipped_summaries()}
 
 
 @api.get("/datasets", tags=["platform"])

@@ -6,7 +6,9 @@ from convoy_dashboard.models import DataSet
 from convoy_platform import environment
 from convoy_platform.recipes.library import recipe_names
 from convoy_platform.runs.records import RUN_ID
-from convoy_platform.specs import EvalSpec, JobSpec, TrainingJob
+from convoy_platform.specs import EvalSpec, JobSpec, StudySpec, SweepSpec, TrainingJob
+from convoy_platform.studies.definition import study_names
+from convoy_platform.studies.space import Dimension
 from convoy_workers.errors import ConvoyError
 from convoy_workers.storage import WebPath, locate
 
@@ -20,6 +22,14 @@ def confine(spec: JobSpec) -> JobSpec:
         check_recipe(spec.recipe)
         warm_start = spec.init.warm_start and confine_model(spec.init.warm_start, "init.warm_start")
         changes = {"data": confine_data(spec.data), "init": spec.init.model_copy(update={"warm_start": warm_start})}
+        if isinstance(spec, SweepSpec):
+            changes["search"] = spec.search.model_copy(
+                update={"dimensions": tuple(map(_confine_dimension, spec.search.dimensions))}
+            )
+    elif isinstance(spec, StudySpec):
+        if spec.study not in study_names():  # a study file could be any file, and name others
+            raise ConvoyError(f"study: choose from {', '.join(study_names())}.")
+        changes = {"data": confine_data(spec.data)}
     elif isinstance(spec, EvalSpec):
         changes = {
             "data": confine_data(spec.data),
@@ -30,6 +40,14 @@ def confine(spec: JobSpec) -> JobSpec:
         paths = {key: getattr(spec, key) for key in ("source", "dest", "classes", "labels")}
         changes = {key: _path(path, key) for key, path in paths.items() if path}
     return spec.model_copy(update=changes)
+
+
+def _confine_dimension(dimension: Dimension) -> Dimension:
+    if dimension.key != "init.warm_start":
+        return dimension
+    return dimension.model_copy(
+        update={"values": tuple(each and confine_model(str(each), dimension.key) for each in dimension.values)}
+    )
 
 
 def check_recipe(name: str | None) -> None:

@@ -16,9 +16,17 @@ register = template.Library()
 register.filter("data_name", name_of)
 register.filter("data_id", id_of)
 
-KINDS = {"train": "Training", "eval": "Evaluation", "pack": "Packing", "doctor": "Check"}
+KINDS = {
+    "train": "Training",
+    "eval": "Evaluation",
+    "pack": "Packing",
+    "doctor": "Check",
+    "study": "Study",
+    "sweep": "Sweep",
+}
 LABELS = {
     "data": "Data set",
+    "preset": "Size",
     "dest": "Destination",
     "init.warm_start": "Warm start",
     "init": "First weights",

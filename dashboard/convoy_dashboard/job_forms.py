@@ -11,9 +11,21 @@ from pydantic.fields import FieldInfo
 
 from convoy_dashboard.confinement import check_recipe
 from convoy_dashboard.filters import as_typed
-from convoy_platform.recipes.layers import read_assignments
+from convoy_platform.recipes.layers import overlay, read_assignments
 from convoy_platform.recipes.library import build_spec, plain_spec
-from convoy_platform.specs import EvalSpec, JobSpec, PackSpec, TrainSpec, flatten, parse, setting_fields
+from convoy_platform.specs import (
+    PLACEMENT_KEYS,
+    EvalSpec,
+    JobSpec,
+    PackSpec,
+    StudySpec,
+    TrainSpec,
+    flatten,
+    parse,
+    setting_fields,
+)
+from convoy_platform.studies.definition import study_names
+from convoy_platform.studies.planning import study_spec
 
 
 @dataclass
@@ -175,7 +187,46 @@ class PackForm(JobForm):
         return ["data", "pack", *places, *self._options("source", "dest")]
 
 
-FORMS: dict[str, type[TrainForm | EvalForm | PackForm]] = {"train": TrainForm, "eval": EvalForm, "pack": PackForm}
+class StudyForm(JobForm):
+    main_keys = ("study", "data", "preset", "seeds", "workers")
+
+    def __init__(self, typed: Mapping[str, str]) -> None:
+        cloned = (
+            f"{key.removeprefix('settings.')}={value}" for key, value in typed.items() if key.startswith("settings.")
+        )
+        super().__init__(StudySpec, {"settings": ""}, {"study": "vgg-depth", "settings": " ".join(cloned), **typed})
+        self.settings["study"].choices = [(name, name) for name in study_names()]
+        self.settings["study"].help = "One that ships. Start a file of your own from a terminal."
+        self.settings["preset"].choices = [("", "As in the paper"), ("small", "Small, for a laptop")]
+        self.settings["settings"].help = "Changed in every net, as in schedule.epochs=10 optim.batch_size=128"
+
+    @property
+    def _assignments(self) -> list[str]:
+        return self.settings["settings"].value.split()
+
+    def spec(self) -> StudySpec:
+        others = self._layer({key: value for key, value in self.changes.items() if key != "settings"})
+        return study_spec(overlay({}, others) | {"settings": read_assignments(self._assignments)})
+
+    def arguments(self) -> list[str]:
+        as_settings = [key for key in self.changes if key.startswith(PLACEMENT_KEYS) and key != "workers"]
+        assignments = [*self._assignments, *(f"{key}={self.changes[key]}" for key in as_settings)]
+        options = self._options("study", "settings", *as_settings)
+        return [
+            "study",
+            "run",
+            self.settings["study"].value,
+            *options,
+            *(word for each in assignments for word in ("--set", each)),
+        ]
+
+
+FORMS: dict[str, type[TrainForm | EvalForm | PackForm | StudyForm]] = {
+    "train": TrainForm,
+    "eval": EvalForm,
+    "study": StudyForm,
+    "pack": PackForm,
+}
 
 
 def _choices(field: FieldInfo) -> list[tuple[str, str]]:

@@ -15,6 +15,7 @@ from convoy_dashboard.views import (
     papers,
     run,
     runs,
+    studies,
     try_it,
 )
 
@@ -25,11 +26,13 @@ urlpatterns = [
     path("runs/<slug:run_id>/charts", run.chart_data, name="run-charts"),
     path("runs/<slug:run_id>/download/<slug:what>", run.download, name="run-download"),
     path("runs/<slug:run_id>/images/<int:row>", run.image, name="run-image"),
+    path("runs/<slug:run_id>/report.<slug:suffix>", studies.report, name="study-report"),
     path("runs/<slug:run_id>/mlflow", mlflow.of_run, name="run-mlflow"),
     re_path(r"^runs/(?P<run_id>[\w-]+)/(?P<action>stop|resume|front|delete)$", run.act, name="run-action"),
     path("new/", new_job.page, name="new"),
     path("new/<slug:kind>/", new_job.page, name="new"),
     path("new/<slug:kind>/preview", new_job.preview, name="preview"),
+    path("studies/", studies.page, name="studies"),
     path("compare/", compare.page, name="compare"),
     path("compare/charts", compare.chart_data, name="compare-charts"),
     path("leaderboards/", leaderboards.page, name="leaderboards"),

@@ -138,7 +138,8 @@ def study(
     **options: Any,
 ) -> Run:
     """The options are `seeds`, `workers`, `at_once` and `fresh`. The run's `show` has the `rows` and `claims`."""
-    return submit(study_spec(_layer(options, study=name_or_file, data=data, preset=preset, settings=settings)), detach)
+    given = _layer(options, study=name_or_file, data=data, preset=preset) | {"settings": _layer(settings)}
+    return submit(study_spec(given), detach)
 
 
 def sweep(

@@ -132,7 +132,7 @@ def _read(row: Row) -> tuple[Run, Result | None]:
         id=row.id,
         stamp=_stamp(row),
         kind=row.kind,
-        name=spec.get("name") or "",
+        name=(summary["name"] if row.kind == "study" else spec.get("name")) or "",
         status=row.status,
         reason=summary["reason"] or "",
         created=datetime.fromtimestamp(row.created, UTC),

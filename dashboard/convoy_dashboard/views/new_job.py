@@ -16,7 +16,8 @@ from convoy_dashboard.models import DataSet, Run
 from convoy_dashboard.search import usable_models
 from convoy_platform import environment
 from convoy_platform.recipes.library import recipe_names, shipped_recipe
-from convoy_platform.specs import TrainSpec, flatten
+from convoy_platform.specs import StudySpec, TrainSpec, flatten
+from convoy_platform.studies.dry_run import dry_run
 from convoy_workers.errors import ConvoyError
 from convoy_workers.evaluation.protocols import METHODS
 
@@ -59,7 +60,7 @@ def _form_of(request: HttpRequest, kind: str) -> JobForm:
         typed |= {"models": ", ".join(runs), "data": find(runs[0].partition("@")[0]).data, "protocol": "paper"}
     if source := typed.get("clone"):
         spec = flatten(find(source).summary["spec"])
-        return FORMS[kind]({key: as_typed(value) for key, value in spec.items()})
+        return FORMS[kind]({key: as_typed(value) for key, value in spec.items()} | typed)
     if "data" not in typed and kind != "pack":
         places = [each.location for each in _data_for(kind)]
         latest = Run.objects.filter(data__in=places).order_by("-created").values_list("data", flat=True).first()
@@ -78,7 +79,7 @@ def _form_of(request: HttpRequest, kind: str) -> JobForm:
 
 
 def _data_for(kind: str) -> list[DataSet]:
-    return [each for each in DataSet.objects.defer("balance").order_by("name") if kind != "train" or each.can_train]
+    return [each for each in DataSet.objects.defer("balance").order_by("name") if kind == "eval" or each.can_train]
 
 
 def _offers(form: JobForm, kind: str) -> dict[str, Any]:
@@ -109,6 +110,8 @@ def _summary(form: JobForm) -> dict[str, Any]:
         spec = confine(form.spec())
         if isinstance(spec, TrainSpec):
             summary["estimate"] = estimate(spec)
+        if isinstance(spec, StudySpec):
+            summary["plan"] = dry_run(spec, looks_for_runs=False)
     except ConvoyError as error:
         lines = str(error).splitlines()
         return summary | {"problems": [line for line in lines if not line.endswith(("is required.", "--data."))]}

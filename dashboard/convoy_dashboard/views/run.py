@@ -13,7 +13,7 @@ from convoy_dashboard.downloads import csv_response, weights_response
 from convoy_dashboard.filters import as_typed
 from convoy_dashboard.index.runs import find
 from convoy_dashboard.models import Result, Run, Submission
-from convoy_dashboard.views import evaluation
+from convoy_dashboard.views import evaluation, studies
 from convoy_platform.recipes.layers import read_assignments
 from convoy_platform.runs.curves import history_of
 from convoy_platform.runs.records import run_folder
@@ -21,7 +21,7 @@ from convoy_platform.runs.states import ACTIVE, Status
 from convoy_platform.runs.summary import LogReader, idle_seconds, last_lines
 from convoy_platform.runs.supervisors import is_supervised
 from convoy_platform.runs.table import Row, run_table
-from convoy_platform.specs import flatten
+from convoy_platform.specs import CONDUCTING_KINDS, flatten
 from convoy_platform.tables import Figure, Table
 from convoy_workers.errors import ConvoyError
 from convoy_workers.run_folder import Outcome, read_record
@@ -57,6 +57,8 @@ def page(request: HttpRequest, run_id: str) -> HttpResponse:
         context["charts"] = {metric: title for metric, (title, _) in charts.RUN_CHARTS.items()}
     if run.kind == "eval":
         context |= evaluation.context(request, run)
+    if run.kind in CONDUCTING_KINDS:
+        context |= studies.context(run)
     return render(request, f"run_{run.kind}.html", context)
 
 

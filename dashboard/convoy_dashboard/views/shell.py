@@ -8,6 +8,7 @@ from convoy_dashboard import health
 
 NAVIGATION = {
     "runs": "Runs",
+    "studies": "Studies",
     "compare": "Compare",
     "leaderboards": "Leaderboards",
     "papers": "Papers",

@@ -59,7 +59,7 @@ def list_studies(as_json: Json = False) -> None:
     started = [summarize(row) for row in registry.all_current() if row.kind in CONDUCTING_KINDS]
     runs = [{key: each[key] for key in keys} for each in started]
     text = table(("study", "what it compares"), shipped.items())
-    text += f"\n\n{table(keys, (each.values() for each in runs))}" if runs else ""
+    text += f"\n\n{table(keys, ([*each.values()] for each in runs))}" if runs else ""
     emit({"rows": [{"study": name, "summary": words} for name, words in shipped.items()], "runs": runs}, as_json, text)
 
 
@@ -97,10 +97,7 @@ def _picture_format(form: str | None, out: Path | None) -> str | None:
 def _describe_plan(planned: dict[str, Any], data: str) -> str:
     from convoy_platform.studies.tables import graph_table
 
-    steps, hours = planned["steps"], planned["gpu_hours"]
-    nets, reused = sum(step["kind"] == "train" for step in steps), sum(step["reused"] for step in steps)
-    counts = f"{nets} net(s) and {len(steps) - nets} evaluation(s)" + f", of which {reused} exist already" * bool(
-        reused
-    )
+    counts, hours = f"{planned['nets']} net(s) and {planned['evaluations']} evaluation(s)", planned["gpu_hours"]
+    counts += f", of which {planned['reused']} exist already" if planned["reused"] else ""
     total = f"{planned['name']} on {data}: {counts}. About {hours:,.{0 if hours >= 10 else 2}f} GPU-hours."
-    return f"{graph_table(steps).render('text')}\n\n{total}\n{planned['assumption']}"
+    return f"{graph_table(planned['steps']).render('text')}\n\n{total}\n{planned['assumption']}"

@@ -35,7 +35,8 @@ MOST_WATCHERS_LOST = 10
 class _Searcher(tune.search.Searcher):  # type: ignore[misc]
     def __init__(self, conductor: Conductor, room: Callable[[], int]) -> None:
         super().__init__()
-        self.conductor, self.error = conductor, None
+        self.conductor = conductor
+        self.error: Exception | None = None
         self.watched: dict[str, int] = {}
         self._room, self._watchers_lost = room, 0
 

@@ -46,7 +46,9 @@ def dry_run(spec: StudySpec, looks_for_runs: bool = True) -> dict[str, Any]:
     for step in report["steps"]:
         step["gpu_hours"] = 0 if step["status"] in (Status.FINISHED, Status.DIVERGED) else hours[step["number"]]
     total = sum(step["gpu_hours"] for step in report["steps"])
-    return {"study": None, "name": plan.name, **report, "gpu_hours": total, "assumption": ASSUMPTION}
+    nets = sum(step.training is not None for step in plan.steps)
+    counts = {"nets": nets, "evaluations": len(plan.steps) - nets, "reused": len(trials)}
+    return {"study": None, "name": plan.name, **report, **counts, "gpu_hours": total, "assumption": ASSUMPTION}
 
 
 def _existing(plan: Plan, spec: StudySpec, shelf: Shelf) -> dict[int, Trial]:

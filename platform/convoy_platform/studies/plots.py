@@ -57,7 +57,8 @@ def _study(run: Json) -> Figure:
 def _sweep(run: Json) -> Figure:
     keys = [dimension["key"] for dimension in run["spec"]["search"]["dimensions"]]
     figure = Figure((13, 4 + 2.6 * -(-len(keys) // 4)), layout="constrained")
-    above, below = figure.subfigures(2, 1, height_ratios=(4, 2.6 * -(-len(keys) // 4)))
+    grid = figure.add_gridspec(2, 1, height_ratios=(4, 2.6 * -(-len(keys) // 4)))
+    above, below = map(figure.add_subfigure, (grid[0], grid[1]))
     trials = sorted(run["trials"], key=lambda trial: trial["top1_error"] if trial["top1_error"] is not None else 101)
     _draw_curves(
         above.subplots(), {trial["run"]: trial["run"] for trial in trials if trial["run"]}, "top1_error", "holdout"

@@ -80,7 +80,8 @@ def check_sweep(spec: SweepSpec) -> Checked:
         with within(_describe(point)):
             check_methods(trial := trial_spec(spec, point))
             if (trial.model, trial.init) not in passed:
-                check_net(trial, dataset, (source := sources[trial.init.warm_start]) and source.card)
+                source = sources[trial.init.warm_start]
+                check_net(trial, dataset, source.card if source else None)
                 passed.add((trial.model, trial.init))
     own = sources[spec.init.warm_start]
     init = spec.init.model_copy(update={"warm_start": own and own.reference})
