@@ -36,6 +36,7 @@ benchmarks: install
 	$(BIN)/python -m benchmarks.evaluation "$(DATA)"
 	$(BIN)/python -m benchmarks.packing "$(DATA)"
 	$(BIN)/python -m benchmarks.overhead "$(DATA)" --set optim.batch_size=16
+	$(BIN)/python -m benchmarks.study "$(IMAGENETTE)"
 	$(BIN)/python -m benchmarks.scale "$(DATA)"
 	$(BIN)/python -m benchmarks.mixing
 	$(BIN)/python -m benchmarks.store

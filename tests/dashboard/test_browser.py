@@ -91,6 +91,8 @@ def test_every_page_fits_a_phone_and_keeps_users_text_as_text(tab, owner, traine
         *with_text,
         "/new/",
         "/new/pack/",
+        "/new/study/",
+        "/studies/",
         "/papers/",
         "/data/",
         "/try/",

@@ -179,6 +179,7 @@ def test_only_comparable_runs_rank_among_the_papers_rows(owner, add_copy):
     assert rows_of(owner.get("/leaderboards/?board=ilsvrc2012&format=csv"))[-1]["rank"] == ""
 
 
+@pytest.mark.acceptance
 def test_an_empty_cells_button_submits_what_fills_it(owner, data):
     address = f"/papers/zfnet/?data={owner.json('/api/datasets')['datasets'][0]['id']}&preset=small"
 

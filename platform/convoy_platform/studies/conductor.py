@@ -70,8 +70,10 @@ class Conductor(ABC):
 
     def look(self) -> None:
         """May be called at any rate."""
-        if time.monotonic() - self._looked_at < poll_seconds(self.attempt.location, self._began, LOOK_SECONDS):
-            return
+        if time.monotonic() - self._looked_at > poll_seconds(self.attempt.location, self._began, LOOK_SECONDS):
+            self.look_now()
+
+    def look_now(self) -> None:
         self._looked_at = time.monotonic()
         with suppress(OSError, Outage, DBAPIError):  # the runs carry on meanwhile
             self.stop_request = self.attempt.read_stop_request()
@@ -147,8 +149,7 @@ class Conductor(ABC):
         while runs_to_stop_with(self.row.id):
             self.look()
             time.sleep(0.2)
-        self._looked_at = -float("inf")
-        self.look()
+        self.look_now()
 
     def _report_progress(self) -> None:
         running = [registry.current(t.run) for t in self.trials.values() if t.run and t.status == Status.RUNNING]

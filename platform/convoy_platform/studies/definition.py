@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -20,7 +20,15 @@ SHIPPED = Path(__file__).parent / "shipped"
 MOST_TABLES = 50
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or ())]
-Entries = Annotated[dict[str, Any], BeforeValidator(lambda value: value or {})]
+
+
+def _keyed(entries: Any) -> Any:
+    """A list of names stands for entries that say no more."""
+    is_list = isinstance(entries, list) and all(isinstance(name, str) for name in entries)
+    return dict.fromkeys(entries) if is_list else entries or {}
+
+
+Entries = Annotated[dict[str, Any], BeforeValidator(_keyed)]
 
 
 def _counted(nets: Any) -> Any:
@@ -92,7 +100,7 @@ def read_tables(file: Path) -> list[Table]:
 
     def read(line: list[Path]) -> None:
         if line[-1] in line[:-1]:
-            raise ConvoyError(f"`include` goes in a circle: {' -> '.join(each.name for each in line)}.")
+            raise ConvoyError(f"`include` goes in a cycle: {' -> '.join(each.name for each in line)}.")
         if len(tables) + len(line) > MOST_TABLES:
             raise ConvoyError(f"A study may include {MOST_TABLES} files.")
         study = read_study(line[-1])
@@ -100,7 +108,9 @@ def read_tables(file: Path) -> list[Table]:
             if (included := find_study(name, line[-1].parent)) not in tables:
                 read([*line, included])
         with within(line[-1].name):
-            tables[line[-1]] = _table(line[-1], study)
+            table = _table(line[-1], study)
+        namesakes = sum(other.stem == table.name for other in tables)
+        tables[line[-1]] = replace(table, name=f"{table.name} ({namesakes + 1})") if namesakes else table
 
     read([file])
     return [table for table in tables.values() if table.rows]
