@@ -114,6 +114,11 @@ class PackSpec(Job, PackConfig):
 JobSpec = Annotated[TrainSpec | DoctorSpec | EvalSpec | PackSpec | StudySpec | SweepSpec, Field(discriminator="kind")]
 
 
+def placement_of(job: ClusterJob) -> dict[str, Any]:
+    """What a study or sweep passes on to its runs."""
+    return job.model_dump(include={key.rstrip(".") for key in PLACEMENT_KEYS})
+
+
 def parse(kind: type[Parsed], values: Mapping[str, Any]) -> Parsed:
     try:
         return kind.model_validate(values)

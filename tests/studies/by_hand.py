@@ -22,7 +22,7 @@ def begin(run):
 def start_all(conductor):
     """Gives the runs under way."""
     conductor.look_now()
-    while conductor.start_next():
+    while conductor.advance():
         pass
     return [api.Run(trial.run) for trial in conductor.trials.values() if trial.is_active]
 

@@ -8,8 +8,11 @@ from PIL import Image
 
 from convoy_platform import api
 from convoy_platform.runs import lifecycle, registry
+from convoy_platform.runs.driver import SHUTDOWN
 from convoy_platform.runs.locks import locked
 from convoy_platform.runs.records import run_folder
+from convoy_platform.runs.table import run_table
+from convoy_platform.services.own_runs import PAUSE
 from convoy_platform.studies.dry_run import dry_run
 from convoy_platform.studies.planning import study_spec
 from convoy_platform.studies.plots import plot_report
@@ -18,7 +21,7 @@ from convoy_workers.run_folder import Outcome
 from tests.cluster.test_main_job import tracked
 from tests.helpers import card_of, make_dataset, weights_file
 from tests.studies.by_hand import BRIEF, begin, finish, start_all, trained
-from tests.supervision.by_hand import lose, resubmit_when_due, row_of, work
+from tests.supervision.by_hand import attempt_of, lose, resubmit_when_due, row_of, work
 
 pytestmark = pytest.mark.usefixtures("launches")
 
@@ -57,10 +60,10 @@ def test_a_graph_is_trained_in_order_once_and_reported_everywhere(submit, tiny_d
         (sum(errors) / 2, abs(errors[0] - errors[1]) / 2**0.5)
     )
     assert shown["claims"][0]["verdict"] == "too close to call"
+    assert shown["claims"][0]["leads"][0]["points"] == pytest.approx(a["top1_error"] - b["top1_error"])
 
     client, (parent,) = tracked(study.id)
-    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
-    children = client.search_runs(experiments, f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
+    children = client.search_runs([parent.info.experiment_id], f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
     assert {child.info.run_name for child in children} == {step["run"] for step in shown["steps"]}
     assert (parent.info.status, parent.data.metrics["top1_error mine B"]) == ("FINISHED", b["top1_error"])
 
@@ -170,6 +173,42 @@ def test_a_failed_or_diverged_run_costs_only_the_rows_that_need_it_and_a_resume_
 
     shown = finish(begin(study.resume(detach=True)))
     assert [row["status"] for row in shown["rows"]] == ["finished", "finished", "diverged"] and len(trained()) == 3
+
+
+def test_a_stop_reaches_a_run_that_was_about_to_restart_even_after_its_study_has_failed(submit):
+    (run,) = start_all(conductor := begin(study := submit(A_AND_B)))
+    attempt_of(run).request_stop(SHUTDOWN)
+    lose(run)
+    registry.end_attempt(conductor.row, Outcome(status="failed"))
+    lifecycle.request_stop(study.id)
+    assert run.show()["status"] == "stopped"
+
+
+def test_a_run_that_was_lost_where_no_supervisor_looks_is_resumed(submit, tiny_data):
+    stray = api.train("vgg-a", tiny_data, settings=BRIEF, detach=True)
+    run_table().note(row_of(stray), cluster="one that has gone")
+    lose(stray)
+    assert finish(begin(submit("rows: [vgg-a]")))["rows"][0]["runs"] == [stray.id]
+
+
+def test_a_run_that_is_stopped_and_resumed_by_hand_brings_its_branch_back(submit):
+    a, _ = start_all(conductor := begin(study := submit("rows: [vgg-b, vgg-a-lrn]")))
+    a.stop(force=True)
+    start_all(conductor)
+    assert study.show()["rows"][0]["status"] == "stopped"
+    a.resume(detach=True)
+    assert [row["status"] for row in finish(conductor)["rows"]] == ["finished", "finished"]
+
+
+def test_only_a_resume_by_hand_takes_up_a_run_that_was_stopped_by_hand(submit):
+    (a,) = start_all(conductor := begin(study := submit(A_AND_B)))
+    a.stop(force=True)
+    lifecycle.request_stop(study.id, force=True, request=PAUSE)
+    shown = finish(begin(study.resume(detach=True)))
+    assert (shown["status"], a.show()["status"]) == ("stopped", "stopped") and a.id in shown["reason"]
+    conductor = begin(study.resume(detach=True))
+    assert a.show()["status"] == "stopped", "it waits for room"
+    assert finish(conductor)["status"] == "finished"
 
 
 def test_a_net_that_was_deleted_is_trained_again_if_others_still_need_it(submit):

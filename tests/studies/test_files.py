@@ -34,6 +34,11 @@ REFUSED = {
     "rows: {A: vgg-a}\nclaims: {x: [A, B]}": "claim 'x': there is no row 'B'",
     "rows: {A: vgg-a}\nclaims: {x: [A, A]}": "against itself",
     "rows: {A: vgg-a, B: vgg-b}\nclaims: {x: {beats: [A, B], alike: [A, B]}}": "give one of",
+    "nets: {none: vgg-a}": "'none' means no value",
+    "nets: {a: {extends: vgg-b, model.dropout: 0, model.crop: 256}}": "unless it says `from: null`",
+    "include: vgg-depth\nclaims: {x: [A, B]}": "need rows in this file",
+    "settings: {seeds: 3}\nrows: [vgg-a]": "seeds is for the whole study",
+    f"rows: [{'a' * 300}]": "no net, recipe or spec file",
     "summary: nothing": "needs `rows` or `nets`",
     "format: 2\nrows: {A: vgg-a}": "Upgrade",
 }
@@ -100,3 +105,14 @@ def test_a_nets_sizes_shrink_with_the_preset_and_its_other_choices_stand(study_f
     text = "nets: {a: {extends: zfnet, augment.scale: 448, init.scheme: he}}"
     spec = plan_of(study_file(text), preset="small", settings={"schedule.epochs": 99}).steps[0].training
     assert (spec.augment.scale, spec.init.scheme, spec.schedule.epochs) == ((128, 128), "he", 99)
+
+
+def test_nets_that_a_preset_or_a_setting_would_make_the_same_are_refused(study_file):
+    batches = "nets: {a: {extends: vgg-a, optim.batch_size: 128%s}, b: vgg-a}"
+    with pytest.raises(api.ConvoyError, match=r"differ only in optim.batch_size.*small.optim.batch_size"):
+        plan_of(study_file(batches % ""), preset="small")
+    plan = plan_of(study_file(batches % ", small.optim.batch_size: 32"), preset="small")
+    assert [step.training.optim.batch_size for step in plan.steps if step.training] == [32, 64]
+    study_file("extends: vgg-a\nmodel.dropout: 0\nseed: 1", "bare.yaml")
+    with pytest.raises(api.ConvoyError, match=r"differ in model.dropout"):
+        plan_of(study_file("rows: [vgg-a, bare.yaml]"), settings={"model.dropout": 0.5})

@@ -2,6 +2,7 @@ import re
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from convoy_platform.papers.matching import protocols_of_row, same_cell
@@ -10,8 +11,8 @@ from convoy_platform.studies.claims import HELD, NOT_HELD, judge
 from convoy_platform.studies.definition import study_names
 from convoy_platform.studies.dry_run import dry_run
 from convoy_platform.studies.planning import make_plan, planned_net, study_spec
-from convoy_workers.evaluation.results import Tally
 from tests.command import convoy
+from tests.studies.test_claims import mistakes
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "studies.md").read_text()
 
@@ -56,14 +57,10 @@ def test_the_papers_own_errors_refute_no_claim_made_in_their_name():
     verdicts = []
     for table in (table for name in study_names() for table in plan_of(name).tables):
         scores = {
-            row.label: [
-                Tally(
-                    images=50_000,
-                    top1_wrong=round(500 * (paper.top1_error or 0)),
-                    top5_wrong=round(500 * paper.top5_error),
-                )
-            ]
-            for row in table.rows
+            row.label: np.dstack(
+                [mistakes([error or 0], seed=seed)[..., 0] for error in (paper.top1_error, paper.top5_error)]
+            )
+            for seed, row in enumerate(table.rows)
             if (paper := row.paper)
         }
         verdicts += [judge(claim, scores)[0] for claim in table.claims.values()]

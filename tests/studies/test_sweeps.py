@@ -13,8 +13,9 @@ from convoy_platform.studies.plots import plot_report
 from convoy_platform.studies.searching import choose_point, read_dimensions, rungs_of, sweep_spec, trial_spec
 from convoy_platform.studies.tables import render_report
 from convoy_workers.evaluation.results import Tally
+from tests.helpers import card_of, weights_file
 from tests.studies.by_hand import BRIEF, begin, finish, start_all
-from tests.supervision.by_hand import lose, resubmit_when_due, row_of, work
+from tests.supervision.by_hand import attempt_of, lose, resubmit_when_due, row_of, work
 
 pytestmark = pytest.mark.usefixtures("launches")
 
@@ -81,6 +82,41 @@ def test_optuna_closes_in_on_the_best_and_shuns_what_diverged(tiny_data):
     assert sum(abs(trial.settings["optim.lr"] - 0.3) < 0.1 for trial in trials[20:]) >= 8  # 4 by chance
 
 
+@pytest.mark.parametrize("method", ["random", "optuna"])
+def test_no_point_is_tried_twice(tiny_data, method):
+    sweep, trials = checked(tiny_data, ["init.scheme=he,xavier"], ["optim.batch_size=4:8"], method=method), []
+    for number in range(sweep.search.size):
+        trials.append(Trial(status="finished", settings=choose_point(sweep, number, trials), score=Tally(images=1)))
+    assert len({str(trial.settings) for trial in trials}) == len(trials) == 10
+    assert sweep.at_once == (32 if method == "random" else 3)
+
+
+def test_warm_starts_are_pinned_and_may_have_seen_the_holdout(tiny_data, tmp_path, monkeypatch):
+    file = weights_file(
+        tmp_path / "w.safetensors", card_of("vgg-a", [f"class{n}" for n in range(7)], width=1 / 16, crop=32)
+    )
+    monkeypatch.chdir(tmp_path)
+    sweep = api.sweep("vgg-a", tiny_data, {"init.warm_start": [None, "w.safetensors"]}, settings=BRIEF, detach=True)
+    assert sweep.show()["spec"]["search"]["dimensions"][0]["values"] == [None, file]
+    assert "held-out images" in sweep.logs()[0]
+
+
+def test_a_rung_that_a_trial_had_passed_before_a_loss_does_not_stop_it_afterwards(tiny_data):
+    settings = BRIEF | {"schedule.epochs": 10, "schedule.max_steps": None, "optim.batch_size": 128}
+    (run,) = start_all(
+        begin(sweep := api.sweep("vgg-a", tiny_data, {"seed": [1]}, asha=True, settings=settings, detach=True))
+    )
+    for _ in range(2):
+        work(run, is_preempted=True)
+        resubmit_when_due(run)
+    lose(sweep)
+    resubmit_when_due(sweep)
+    (conductor := begin(sweep)).outrun(0, 2)
+    assert not attempt_of(run).stop_request.exists() and conductor.spared_at == {0: 2}
+    conductor.outrun(0, 6)
+    assert attempt_of(run).read_stop_request() == OUTRUN
+
+
 def test_rungs_lie_within_the_run():
     assert [rungs_of(epochs) for epochs in (1, 2, 3, 10, 74)] == [[], [], [2], [2, 6], [8, 24]]
 
@@ -95,7 +131,7 @@ def test_trials_never_read_val_and_the_best_finished_one_is_scored_on_it_once(ti
     for run in runs:
         work(run)
     shutil.copytree(tiny_data, data, dirs_exist_ok=True)
-    conductor.outrun(3)
+    conductor.outrun(3, 2)
     registry.end_attempt(row_of(slow), OUTRUN.outcome())
     lose(sweep)
     resubmit_when_due(sweep)

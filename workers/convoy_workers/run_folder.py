@@ -105,6 +105,11 @@ class AttemptFolder:
         return self.location / "report.json"
 
     @property
+    def mistakes(self) -> Location:
+        """An evaluation's: two bits for each image, set if it is wrong in top-1 and in top-5."""
+        return self.location / "mistakes.bin"
+
+    @property
     def trials(self) -> Location:
         """A study's or sweep's runs. It is rewritten whole as they start and end."""
         return self.location / "trials.json"

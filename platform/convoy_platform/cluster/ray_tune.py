@@ -47,7 +47,7 @@ class _Searcher(tune.search.Searcher):  # type: ignore[misc]
         conductor = self.conductor
         try:
             conductor.look()
-            while not conductor.unwatched and len(self.watched) < self._room() and conductor.start_next():
+            while not conductor.unwatched and len(self.watched) < self._room() and conductor.advance():
                 pass
         except Exception as error:
             self.error = error
@@ -55,8 +55,12 @@ class _Searcher(tune.search.Searcher):  # type: ignore[misc]
             return self.FINISHED
         if not conductor.unwatched or len(self.watched) >= max(1, self._room()):
             return None
-        self.watched[trial_id] = number = conductor.unwatched.pop(0)
-        return {"folder": str(run_folder(conductor.trials[number].run or "").location), "rungs": [*conductor.rungs]}
+        number = conductor.unwatched.pop(0)
+        if number in self.watched.values() or not (run_id := getattr(conductor.trials.get(number), "run", None)):
+            return None
+        self.watched[trial_id] = number
+        rungs = [rung for rung in conductor.rungs if rung > conductor.spared_at.get(number, 0)]
+        return {"folder": str(run_folder(run_id).location), "rungs": rungs}
 
     def on_trial_complete(self, trial_id: str, result: dict[str, Any] | None = None, error: bool = False) -> None:
         if (number := self.watched.pop(trial_id, None)) is None or self.is_cut_short:
@@ -67,7 +71,7 @@ class _Searcher(tune.search.Searcher):  # type: ignore[misc]
             if self._watchers_lost > MOST_WATCHERS_LOST:
                 self.error = Outage("Ray Tune keeps losing its trials.")
         elif result and "epoch" in result:
-            self.conductor.outrun(number)
+            self.conductor.outrun(number, result["epoch"])
 
     @property
     def is_cut_short(self) -> bool:
@@ -84,7 +88,7 @@ class _Stopper(tune.Stopper):  # type: ignore[misc]
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
         """Never on a result that is for ASHA, which would then not see it."""
         number = self._searcher.watched.get(trial_id)
-        return "epoch" not in result and (number is None or not self._searcher.conductor.trials[number].is_active)
+        return "epoch" not in result and (number is None or not self._searcher.conductor.is_under_way(number))
 
     def stop_all(self) -> bool:
         time.sleep(0.1)  # Tune asks in each turn of a loop that would otherwise take cores from training

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from convoy_platform.recipes.layers import SMALL_SCHEDULE, Layer, apply_layer, overlay
-from convoy_platform.recipes.yaml_files import read_settings_file
+from convoy_platform.recipes.yaml_files import file_named, read_settings_file
 from convoy_platform.specs import TrainSpec, differences, flatten, parse
 from convoy_workers.errors import ConvoyError
 from convoy_workers.settings import Settings
@@ -113,8 +113,7 @@ def build_spec(recipe_or_file: str, layers: Sequence[Layer], default_data: str =
 def _find(name: str, folder: Path) -> Path:
     if name in recipe_names():
         return SHIPPED / f"{name}.yaml"
-    file = folder / Path(name).expanduser()
-    if not file.is_file():
+    if (file := file_named(name, folder)) is None:
         raise ConvoyError(_unknown(name))
     return file
 

@@ -1,5 +1,6 @@
 """Reading the YAML that users write. Values stay text, and the spec's types decide what each one means."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,13 @@ from convoy_workers.errors import ConvoyError
 MAX_BYTES = 100_000
 MAX_DEPTH = 8
 NULL_WORDS = ("", "~", "null", "none")
+
+
+def file_named(name: str, folder: Path) -> Path | None:
+    with suppress(OSError, RuntimeError):  # the name is too long for a file's, or starts with ~ and no user's
+        if (file := folder / Path(name).expanduser()).is_file():
+            return file
+    return None
 
 
 def read_settings_file(file: Path) -> dict[str, Any]:
@@ -50,7 +58,7 @@ def _plain(node: yaml.Node | None, source: str) -> Any:
     if isinstance(node, yaml.MappingNode):
         values = {}
         for key_node, value in node.value:
-            key = str(_plain(key_node, source))
+            key = key_node.value if isinstance(key_node, yaml.ScalarNode) else str(_plain(key_node, source))
             if key in values:
                 raise ConvoyError(f"{source}, line {key_node.start_mark.line + 1}: '{key}' is given twice.")
             values[key] = _plain(value, source)

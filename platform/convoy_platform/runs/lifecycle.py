@@ -119,20 +119,24 @@ def request_stop(run_id: str, force: bool = False, request: StopRequest | None =
         run_folder(run_id).attempt(row.attempt).request_stop(request)
         if force or row.status == Status.LOST:
             registry.end_attempt(row, request.outcome(), overrules_a_loss=True)
-    if asked and row.kind in CONDUCTING_KINDS:
+    if row.kind in CONDUCTING_KINDS and row.status != Status.FINISHED:
         stop_runs_of(run_id, request, force)  # its driver may be gone
     attempt = run_folder(run_id).attempt(row.attempt)
     if row.status == Status.STOPPED and asked is None and attempt.read_stop_request():
         attempt.request_stop(request)  # so that `convoy up` leaves it stopped
 
 
-def stop_runs_of(run_id: str, request: StopRequest, force: bool = False) -> None:
-    """Those of a study or sweep."""
-    for child in runs_to_stop_with(run_id):
-        if force or not run_folder(child).attempt(registry.current(child).attempt).stop_request.exists():
-            request_stop(
-                child, force, request if request.resume == "with convoy up" else StopRequest(why=WITH_ITS_PARENT)
-            )
+def stop_runs_of(run_id: str, request: StopRequest, force: bool = False) -> list[str]:
+    """Those of a study or sweep. Gives the ones that were still under way."""
+    passed_on = request if request.resume == "with convoy up" else StopRequest(why=WITH_ITS_PARENT)
+    for child in (children := runs_to_stop_with(run_id)):
+        row = registry.current(child)
+        earlier = run_folder(child).attempt(row.attempt).read_stop_request()
+        if earlier is None or earlier.resume == "at once":
+            request_stop(child, force, passed_on)
+        elif force or row.status == Status.LOST:
+            request_stop(child, force, earlier)
+    return children
 
 
 def move_to_front(run_id: str) -> None:

@@ -1,14 +1,14 @@
 """What a paper says of its rows, and whether the measured errors bear it out."""
 
 import math
-import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import combinations
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
+import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from convoy_workers.evaluation.results import Z_95, Tally
+from convoy_workers.evaluation.results import Z_95
 from convoy_workers.settings import Settings
 
 HELD, NOT_HELD, TOO_CLOSE, UNTESTED = "held", "not held", "too close to call", "untested"
@@ -56,10 +56,10 @@ class Lead(NamedTuple):
     margin: float
 
 
-def judge(claim: Claim, scores: Mapping[str, Sequence[Tally]]) -> tuple[str, list[Lead]]:
-    """`scores` has one for each seed, of the rows that are complete."""
-    known = [pair for pair in claim.pairs if all(label in scores for label in pair)]
-    leads = [Lead(first, second, *_lead(scores[first], scores[second], claim.error)) for first, second in known]
+def judge(claim: Claim, mistakes: Mapping[str, np.ndarray]) -> tuple[str, list[Lead]]:
+    """`mistakes` has [seeds, images, 2] for each row that is complete: whether it is wrong in top-1, and in top-5."""
+    known, top = [pair for pair in claim.pairs if all(label in mistakes for label in pair)], int(claim.error == "top5")
+    leads = [Lead(*pair, *_lead(*(mistakes[label][..., top] for label in pair))) for pair in known]
     verdicts = {_verdict(claim, lead) for lead in leads} | ({UNTESTED} if known != claim.pairs else set())
     return min(verdicts, key=(NOT_HELD, UNTESTED, TOO_CLOSE, HELD).index), leads
 
@@ -69,15 +69,13 @@ def _verdict(claim: Claim, lead: Lead) -> str:
     return HELD if slack > lead.margin else NOT_HELD if slack < -lead.margin else TOO_CLOSE
 
 
-def _lead(first: Sequence[Tally], second: Sequence[Tally], top: str) -> tuple[float, float]:
-    errors = [[getattr(tally, f"{top}_error") for tally in row] for row in (first, second)]
-    means, images, seeds = [statistics.fmean(row) for row in errors], first[0].images, len(first)
-    # Agresti and Caffo's interval, which holds at an error of zero too. Seeds share the images, and do not shrink it.
-    shares = [(mean / 100 * images + 1) / (images + 2) for mean in means]
-    by_images = 100 * Z_95 * math.sqrt(sum(share * (1 - share) for share in shares) / (images + 2))
+def _lead(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+    (seeds, images), gains = first.shape, second.mean(0) - first.mean(0)
+    # Agresti and Min's interval for matched pairs, which holds even where the rows never disagree.
+    by_images = Z_95 * math.sqrt(np.square(gains).sum() + 1 - gains.sum() ** 2 / (images + 2)) / (images + 2)
     by_seeds = 0.0
     if seeds > 1:
         from scipy.special import stdtrit  # takes a third of a second
 
-        by_seeds = stdtrit(2 * seeds - 2, 0.975) * math.sqrt(sum(map(statistics.variance, errors)) / seeds)
-    return means[1] - means[0], math.hypot(by_images, by_seeds)
+        by_seeds = stdtrit(seeds - 1, 0.975) * (second.mean(1) - first.mean(1)).std(ddof=1) / math.sqrt(seeds)
+    return 100 * float(gains.mean()), 100 * math.hypot(by_images, by_seeds)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
-from convoy_platform.recipes.yaml_files import read_settings_file
+from convoy_platform.recipes.yaml_files import NULL_WORDS, file_named, read_settings_file
 from convoy_platform.specs import parse
 from convoy_platform.studies.claims import Claim
 from convoy_workers.errors import ConvoyError
@@ -83,7 +83,7 @@ def shipped_summaries() -> dict[str, str]:
 def find_study(name: str, folder: Path) -> Path:
     if name in study_names():
         return SHIPPED / f"{name}.yaml"
-    if not (file := folder / Path(name).expanduser()).is_file():
+    if (file := file_named(name, folder)) is None:
         raise ConvoyError(f"'{name}' is neither a study file nor a study. The studies are: {', '.join(study_names())}.")
     return file.resolve()
 
@@ -133,6 +133,10 @@ def within(place: str) -> Iterator[None]:
 
 def _table(file: Path, study: Study) -> Table:
     rows, claims = {}, {}
+    if taken := [name for name in (*study.nets, *study.rows) if name.lower() in NULL_WORDS]:
+        raise ConvoyError(f"'{taken[0]}' means no value in these files, so it cannot name a net or a row.")
+    if study.claims and not (study.rows or study.nets):
+        raise ConvoyError("its claims need rows in this file. Those of included files cannot be named.")
     for label, given in (study.rows or dict.fromkeys(study.nets)).items():
         with within(f"row '{label}'"):
             rows[label] = parse(Row, {"nets": label} | (given if isinstance(given, dict) else {"nets": given or label}))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from convoy_platform.runs import registry
 from convoy_platform.runs.records import run_folder
@@ -18,6 +18,8 @@ OUTRUN = StopRequest(why="Its error was not among the best third, so ASHA stoppe
 
 
 class Trial(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     run: str | None = None
     """None if it could not be submitted."""
     status: Status | Literal["skipped"]
@@ -27,10 +29,14 @@ class Trial(BaseModel):
     """What a sweep chose for it."""
     is_reused: bool = False
     is_outrun: bool = False
+    attempt: int = 0
+    """The run's, in which it ended."""
     step: int | None = None
     epoch: float | None = None
     score: Tally | None = None
-    overfits_from: int | None = None
+    mistakes: bytes = b""
+    """An evaluation's, kept here so that the claims outlive it."""
+    overfits_from: int | Literal["never"] | None = None
     why_not_comparable: list[str] = []
 
     @property

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from convoy_platform.recipes.library import build_spec, is_fast, recipe_names, shipped_recipe
-from convoy_platform.specs import PLACEMENT_KEYS, StudySpec, TrainSpec, flatten
+from convoy_platform.recipes.library import build_spec, is_fast, plain_spec, recipe_names, shipped_recipe
+from convoy_platform.recipes.yaml_files import file_named
+from convoy_platform.specs import PLACEMENT_KEYS, StudySpec, TrainSpec, differences, flatten
 from convoy_platform.studies.definition import Table, within
 from convoy_workers.errors import ConvoyError
 
-OF_THE_WHOLE_STUDY = ("data", "preset", *PLACEMENT_KEYS)
+OF_THE_WHOLE_STUDY = ("data", "preset", "seeds", *PLACEMENT_KEYS)
 LONGEST_LINE = 20
 
 
@@ -22,6 +23,10 @@ class Net:
     """The net that it starts from."""
     own_keys: frozenset[str]
     is_the_papers: bool
+
+    @property
+    def line(self) -> list["Net"]:
+        return [self, *(self.source.line if self.source else ())]
 
 
 def read_net(name: str, table: Table, study: StudySpec, waiting: tuple[str, ...] = ()) -> Net:
@@ -44,6 +49,8 @@ def read_net(name: str, table: Table, study: StudySpec, waiting: tuple[str, ...]
             raise ConvoyError("`from` takes one net's name, in place of an init.warm_start.")
     source = read_net(start, table, study, line) if start else None
     is_plain = base in recipe_names() and not is_fast(base) and not own_keys and start == usual
+    if base not in recipe_names() and spec.recipe:
+        own_keys |= differences(plain_spec(spec.recipe, as_written.preset), as_written).keys()
     return Net(name, spec, as_written, source, own_keys, is_plain and (source is None or source.is_the_papers))
 
 
@@ -53,7 +60,7 @@ def _lineage(name: str, table: Table, later: tuple[str, ...]) -> tuple[str, list
     if name not in table.study.nets or (name in recipe_names() and later[-1:] == (name,)):
         if name in recipe_names():
             return name, []
-        if (file := table.folder / name).is_file():
+        if file := file_named(name, table.folder):
             return str(file), []
         own = f" This study's nets are: {'; '.join(table.study.nets)}." * bool(table.study.nets)
         raise ConvoyError(f"there is no net, recipe or spec file '{name}'.{own} `convoy recipes` lists the recipes.")

@@ -1,6 +1,6 @@
 """Bringing a trial up to date from its run."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,18 +26,22 @@ def observe(trial: Trial) -> Trial:
     row = registry.current(trial.run)
     if row.status in UNSETTLED:
         return trial.model_copy(update={"status": row.status, "reason": None})
+    if row.status == trial.status and row.attempt == trial.attempt:
+        return trial
     found = _of_training(row) if row.kind == "train" else _of_evaluation(row)
     is_outrun = trial.is_outrun and row.status == Status.STOPPED  # it may have ended before it heard
-    return trial.model_copy(update={"status": row.status, "reason": row.reason, "is_outrun": is_outrun, **found})
+    return trial.model_copy(
+        update={"status": row.status, "reason": row.reason, "attempt": row.attempt, "is_outrun": is_outrun, **found}
+    )
 
 
-def overfits_from(losses: list[float]) -> int | None:
+def overfits_from(losses: list[float]) -> int | Literal["never"] | None:
     """The epoch with the lowest validation loss, if the run ends well above it. Medians of three hide lone spikes."""
     if len(losses) < 5:
         return None
     smooth = np.median(np.lib.stride_tricks.sliding_window_view(losses, 3), axis=1)
     if smooth[-1] <= OVERFIT_RISE * smooth.min():
-        return None
+        return "never"
     first = int(smooth.argmin())
     return first + int(np.argmin(losses[first : first + 3])) + 1
 
@@ -62,4 +66,5 @@ def _of_evaluation(row: Row) -> dict[str, Any]:
     reasons = comparison_row(score.nets, score, runs_behind(score))["reasons"]
     for net in score.nets:
         reasons = [reason.removeprefix(f"{net.run}: ") for reason in reasons]
-    return {"score": score.tally, "why_not_comparable": [*dict.fromkeys(reasons)]}
+    mistakes = run_folder(row.id).attempt(row.attempt).mistakes.read()
+    return {"score": score.tally, "mistakes": mistakes, "why_not_comparable": [*dict.fromkeys(reasons)]}

@@ -1,12 +1,13 @@
 """A study as a graph of steps. It is fixed at submission, so a later change of its file or recipes cannot reach it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
 from convoy_platform.papers.published import PublishedRow
-from convoy_platform.specs import ClusterJob, EvalSpec, StudySpec, TrainSpec
+from convoy_platform.recipes.layers import apply_layer
+from convoy_platform.specs import EvalSpec, StudySpec, TrainSpec, parse, placement_of
 from convoy_platform.studies.claims import Claim
 from convoy_workers.evaluation.protocols import Protocol
 from convoy_workers.run_folder import RunFolder, read_record
@@ -23,14 +24,15 @@ class Step(BaseModel):
 
     def job(self, study: StudySpec, models: Sequence[str]) -> TrainSpec | EvalSpec:
         """`models` are what the needed steps gave."""
-        placement: dict[str, Any] = {name: getattr(study, name) for name in ClusterJob.model_fields}
         if self.training is None:
-            method = self.protocols[0].method
-            return EvalSpec(
-                models=tuple(models), data=study.data, protocol=method, per_model=self.protocols, **placement
-            )
-        init = self.training.init.model_copy(update={"warm_start": models[0]} if models else {})
-        return self.training.model_copy(update=placement | {"init": init})
+            scoring = {
+                "models": models,
+                "data": study.data,
+                "protocol": self.protocols[0].method,
+                "per_model": self.protocols,
+            }
+            return parse(EvalSpec, scoring | placement_of(study))
+        return apply_layer(self.training, placement_of(study) | ({"init.warm_start": models[0]} if models else {}))
 
 
 class PlannedRow(BaseModel):

@@ -7,11 +7,11 @@ from typing import Any
 from convoy_platform.papers.matching import Protocols, choose_protocols, exact_row
 from convoy_platform.recipes.layers import overlay
 from convoy_platform.runs.records import InputModel
-from convoy_platform.specs import PLACEMENT_KEYS, EvalSpec, StudySpec, TrainSpec, flatten, parse
+from convoy_platform.specs import PLACEMENT_KEYS, EvalSpec, StudySpec, TrainSpec, differences, flatten, parse
 from convoy_platform.studies.definition import Row, Table, find_study, read_tables, scales_of, within
 from convoy_platform.studies.nets import Net, read_net
 from convoy_platform.studies.plan import Plan, PlannedRow, PlannedTable, Step
-from convoy_platform.studies.sharing import identity
+from convoy_platform.studies.sharing import identity, result_settings
 from convoy_workers.errors import ConvoyError
 from convoy_workers.evaluation.protocols import Protocol, describe_protocols, three_scales
 
@@ -80,7 +80,7 @@ def _plan_table(table: Table, study: StudySpec, graph: _Graph) -> PlannedTable:
 
 
 def _check_settings(study: StudySpec, nets: Sequence[Net]) -> None:
-    """A setting for all nets must not wipe out what the table compares."""
+    """A preset, or a setting for all nets, must not wipe out what the table compares."""
     written = [flatten(net.as_written.model_dump()) for net in nets]
     compared = {"augment.scale"}.union(*(net.own_keys for net in nets))
     for key in flatten(study.settings):
@@ -88,6 +88,20 @@ def _check_settings(study: StudySpec, nets: Sequence[Net]) -> None:
             raise ConvoyError(f"--set cannot change {key} in a study.")
         if key in compared and len({repr(spec.get(key)) for spec in written}) > 1:
             raise ConvoyError(f"Its nets differ in {key}, so --set cannot make that the same in all.")
+    seen: dict[tuple[str, ...], Net] = {}
+    for net in nets:
+        twin = seen.setdefault(tuple(identity(each.spec) for each in net.line), net)
+        if keys := [
+            key for a, b in zip(net.line, twin.line, strict=True) for key in _what_differs(a.as_written, b.as_written)
+        ]:
+            raise ConvoyError(
+                f"'{twin.name}' and '{net.name}' differ only in {', '.join(keys)}, which the preset or --set makes the "
+                f"same in both. To keep them apart at the small preset, give each a small.{keys[0]}."
+            )
+
+
+def _what_differs(one: TrainSpec, other: TrainSpec) -> list[str]:
+    return [key for key in differences(one, other) if key in result_settings(one)]
 
 
 def _protocols(row: Row, table: Table, nets: Sequence[Net]) -> tuple[Protocols, Protocols]:

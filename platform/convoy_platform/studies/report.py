@@ -4,6 +4,8 @@ import statistics
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.states import Status
 from convoy_platform.studies.claims import judge
@@ -18,8 +20,8 @@ WAITING = "waiting"
 
 
 def current_trials(run_id: str) -> dict[int, Trial]:
-    """The ledger of a study that was ended by force, or lost, may be behind."""
-    return {n: observe(trial) if trial.is_active else trial for n, trial in read_trials(run_folder(run_id)).items()}
+    """The ledger is behind once its study has ended, if runs have gone on without it."""
+    return {n: trial if trial.is_done else observe(trial) for n, trial in read_trials(run_folder(run_id)).items()}
 
 
 def study_report(run_id: str) -> Json:
@@ -42,6 +44,11 @@ def rows_of(plan: Plan, trials: Trials) -> list[Json]:
 
 def _scores(row: PlannedRow, trials: Trials) -> list[Tally]:
     return [score for number in row.steps if number in trials and (score := trials[number].score)]
+
+
+def _mistakes(row: PlannedRow, trials: Trials) -> np.ndarray:
+    bits = np.unpackbits([np.frombuffer(trials[number].mistakes, np.uint8) for number in row.steps], axis=1)
+    return bits.reshape(len(row.steps), -1, 2)[:, : _scores(row, trials)[0].images]
 
 
 def _row(row: PlannedRow, plan: Plan, trials: Trials) -> Json:
@@ -99,7 +106,9 @@ def _claims(plan: Plan, trials: Trials) -> list[Json]:
     claims = []
     for table in plan.tables:
         # The seeds that happened not to diverge would flatter a row.
-        complete = {row.label: scores for row in table.rows if len(scores := _scores(row, trials)) == len(row.steps)}
+        complete = {
+            row.label: _mistakes(row, trials) for row in table.rows if len(_scores(row, trials)) == len(row.steps)
+        }
         for words, claim in table.claims.items():
             verdict, leads = judge(claim, complete)
             missing = [*dict.fromkeys(label for pair in claim.pairs for label in pair if label not in complete)]

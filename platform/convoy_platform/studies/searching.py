@@ -1,6 +1,7 @@
 """A sweep's spec, and the settings of each of its trials."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice, product
 from typing import Any, get_args
 
@@ -15,6 +16,7 @@ Point = dict[str, Any]
 
 REDUCTION = 3
 """At each rung ASHA keeps the best of so many, and the next rung is so many times as far."""
+MOST_DRAWS = 10_000
 WORST_ERROR = 100.0
 
 
@@ -53,7 +55,7 @@ def grid_points(dimensions: Sequence[Dimension]) -> Iterable[Point]:
         yield dict(zip((each.key for each in dimensions), values, strict=True))
 
 
-def choose_point(sweep: SweepSpec, number: int, earlier: Iterable[Trial]) -> Point:
+def choose_point(sweep: SweepSpec, number: int, earlier: Collection[Trial]) -> Point:
     """It follows from the seed, the number and the earlier results, so a resumed sweep needs no sampler's state."""
     dimensions = sweep.search.dimensions
     if sweep.search.is_grid:
@@ -61,12 +63,12 @@ def choose_point(sweep: SweepSpec, number: int, earlier: Iterable[Trial]) -> Poi
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    seed, space = hash((sweep.seed, number)) % 2**32, {each.key: _distribution(each) for each in dimensions}
+    seed, space = hash((sweep.seed, number)) % 2**31, {each.key: _distribution(each) for each in dimensions}
     if sweep.search.method == "random":
         study = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
     else:
-        at_random = min(10, max(3, sweep.search.size // 3))
-        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=at_random))
+        blind = min(10, max(3, sweep.search.size // 3))
+        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=blind))
         for trial in earlier:
             if trial.settings and not trial.is_active and (trial.is_done or trial.status == "diverged"):
                 chosen = {
@@ -77,8 +79,20 @@ def choose_point(sweep: SweepSpec, number: int, earlier: Iterable[Trial]) -> Poi
                     trial.score.top1_error if trial.score and trial.status == "finished" else _below_any_finished(trial)
                 )
                 study.add_trial(optuna.trial.create_trial(params=chosen, distributions=space, value=error))
-    drawn = study.ask(space).params
-    return {each.key: each.values[drawn[each.key]] if each.values else drawn[each.key] for each in dimensions}
+    tried, at_random = [trial.settings for trial in earlier], optuna.samplers.RandomSampler(seed + 1)
+    for _ in range(MOST_DRAWS):
+        drawn = study.ask(space).params
+        point = {each.key: each.values[drawn[each.key]] if each.values else drawn[each.key] for each in dimensions}
+        if point not in tried:
+            break
+        study.sampler = at_random
+    return point
+
+
+def count_values(dimension: Dimension) -> float:
+    if dimension.low is None or dimension.high is None:
+        return len(dimension.values)
+    return int(dimension.high - dimension.low) + 1 if is_whole_number(dimension.key) else math.inf
 
 
 def rungs_of(epochs: int) -> list[int]:

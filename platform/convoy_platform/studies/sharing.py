@@ -70,16 +70,18 @@ class Shelf:
                 return None
             if any(identity(read_spec(attempt)) != identity(spec) for attempt in attempts):
                 return None
-            return row if isinstance(spec, EvalSpec) or _has_the_same_makings(row, record, spec) else None
+            return row if _has_the_same_makings(row, record, spec) else None
         except Outage:
             raise
         except (ConvoyError, ValueError, FileNotFoundError):  # it has been deleted or damaged
             return None
 
 
-def _has_the_same_makings(row: Row, record: RunRecord, spec: TrainSpec) -> bool:
+def _has_the_same_makings(row: Row, record: RunRecord, spec: TrainSpec | EvalSpec) -> bool:
     """A file of weights, or the code of a user's net, may have changed under its name."""
     run = run_folder(row.id)
+    if isinstance(spec, EvalSpec):
+        return row.status != Status.FINISHED or run.attempt(row.attempt).mistakes.exists()
     if row.status == Status.FINISHED:
         resolve_model(row.id)
     file = resolve_model(spec.init.warm_start).file if spec.init.warm_start and not record.inputs[0].run else None

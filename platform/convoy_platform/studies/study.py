@@ -14,7 +14,7 @@ from convoy_platform.studies.plan import read_plan
 from convoy_platform.studies.report import rows_of
 from convoy_platform.studies.sharing import Shelf, identity
 from convoy_workers.errors import ConvoyError, Outage
-from convoy_workers.run_folder import AttemptFolder
+from convoy_workers.run_folder import AttemptFolder, Outcome
 
 
 class StudyConductor(Conductor):
@@ -60,9 +60,18 @@ class StudyConductor(Conductor):
             self.record(number, self.take_up(found) if found else self.submit(spec))
         return True
 
+    def end(self) -> Outcome:
+        outcome = super().end()
+        stopped = [trial.run or "" for trial in self.trials.values() if trial.status == Status.STOPPED]
+        if outcome.status == "finished" and stopped:
+            return Outcome(
+                status="stopped", reason=f"All that is left waits for {', '.join(stopped)}, stopped by hand."
+            )
+        return outcome
+
     def metrics(self) -> dict[str, float]:
         return {
-            re.sub(r"[^\w .-]", "_", f"{error} {row['table']} {row['row']}", flags=re.ASCII)[:250]: row[error]
+            re.sub(r"[^\w .-]", "_", f"{error} {row['table']} {row['row']}")[:250]: row[error]
             for row in rows_of(self._plan, self.trials)
             for error in ("top1_error", "top5_error")
             if row["status"] == Status.FINISHED

@@ -3,12 +3,12 @@
 from convoy_platform.runs.records import read_run_record
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row
-from convoy_platform.specs import ClusterJob, EvalSpec, SweepSpec, TrainSpec
+from convoy_platform.specs import EvalSpec, SweepSpec, TrainSpec, placement_of
 from convoy_platform.studies.conductor import Conductor
 from convoy_platform.studies.ledger import Trial
 from convoy_platform.studies.searching import choose_point, rungs_of, trial_spec
 from convoy_platform.studies.sharing import Shelf
-from convoy_platform.studies.sweep_report import best_trial
+from convoy_platform.studies.sweep_report import best_trial, score_of_best
 from convoy_workers.errors import ConvoyError
 from convoy_workers.run_folder import AttemptFolder
 from convoy_workers.training.schedule import total_steps
@@ -43,7 +43,7 @@ class SweepConductor(Conductor):
         return True
 
     def metrics(self) -> dict[str, float]:
-        best, on_val = best_trial(self.trials, self._size), self.trials.get(self._size)
+        best, on_val = best_trial(self.trials, self._size), score_of_best(self.trials, self._size)
         scores = {"best_holdout_": best and best.score, "best_val_": on_val and on_val.score}
         return {
             key: value for prefix, score in scores.items() if score for key, value in score.as_metrics(prefix).items()
@@ -63,11 +63,9 @@ class SweepConductor(Conductor):
     def _score_the_best(self) -> Trial:
         if (best := best_trial(self.trials, self._size)) is None or best.run is None:
             return Trial(status="skipped", reason="No trial has finished.")
-        placement = {name: getattr(self.spec, name) for name in ClusterJob.model_fields}
         protocol = trial_spec(self.spec, best.settings).validation_protocol
-        return self._find_or_submit(
-            EvalSpec(models=(best.model,), data=self.spec.data, per_model=(protocol,), **placement)
-        )
+        spec = EvalSpec(models=(best.model,), data=self.spec.data, per_model=(protocol,), **placement_of(self.spec))
+        return self._find_or_submit(spec).model_copy(update={"settings": {"model": best.model}})
 
     def _find_or_submit(self, spec: TrainSpec | EvalSpec) -> Trial:
         """An earlier attempt may have submitted it and died before it could say so."""

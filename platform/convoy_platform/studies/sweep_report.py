@@ -11,18 +11,24 @@ from convoy_workers.evaluation.results import Tally
 
 
 def best_trial(trials: Mapping[int, Trial], size: int) -> Trial | None:
-    """Of those that finished, by top-1 error on the holdout and then by loss."""
+    """Of those that finished with the settings that they were given, by top-1 error on the holdout and then by loss."""
     ranked = [
         (trial.score.top1_error, trial.score.loss, number)
         for number, trial in trials.items()
-        if number < size and trial.status == Status.FINISHED and trial.score
+        if number < size and trial.status == Status.FINISHED and trial.score and not trial.reason
     ]
     return trials[min(ranked)[2]] if ranked else None
 
 
+def score_of_best(trials: Mapping[int, Trial], size: int) -> Trial | None:
+    """The evaluation on val, unless a trial that was resumed since has taken the lead."""
+    best, scored = best_trial(trials, size), trials.get(size)
+    return scored if best and scored and scored.settings.get("model") == best.model else None
+
+
 def sweep_report(run_id: str, spec: SweepSpec) -> dict[str, Any]:
     trials, size = current_trials(run_id), spec.search.size
-    best, on_val = best_trial(trials, size), trials.get(size)
+    best, on_val = best_trial(trials, size), score_of_best(trials, size)
     return {
         "sweep": run_id,
         "model": spec.model.name,

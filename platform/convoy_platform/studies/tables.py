@@ -72,7 +72,7 @@ def _error(row: Json, top: str) -> Figure | None:
 
 
 def _overfitting(row: Json) -> str | None:
-    return ", ".join("never" if epoch is None else str(epoch) for epoch in row["overfits_from"]) or None
+    return ", ".join(str(epoch) for epoch in row["overfits_from"] if epoch) or None
 
 
 def _state(row: Json) -> str:
@@ -142,11 +142,8 @@ def sweep_table(run: Json) -> Table:
         ]
         for trial in run["trials"]
     ]
-    notes = [
-        f"{trial['run'] or 'A trial'} failed. {trial['reason']}"
-        for trial in run["trials"]
-        if trial["status"] == "failed"
-    ]
+    noted = (trial for trial in run["trials"] if trial["reason"] and trial["status"] in ("failed", "finished"))
+    notes = [f"{trial['run'] or 'A trial'} {trial['status']}. {trial['reason']}" for trial in noted]
     if images := next((trial["images"] for trial in run["trials"] if trial["images"]), None):
         notes.append(f"Errors in percent, by centre crop on {images:,} images held out of train.")
     if val := run["best_on_val"]:

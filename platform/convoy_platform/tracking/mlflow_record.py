@@ -178,7 +178,10 @@ def _replace(client: Any, record: RunRecord, tracked: Any) -> Any:
 
 def _create(client: Any, record: RunRecord) -> Any:
     with FileLock(environment.home() / "mlflow.lock"):
-        experiment, tags = experiment_id(client, EXPERIMENTS[record.kind]), {RUN_TAG: record.id}
+        experiment, tags = (
+            experiment_id(client, EXPERIMENTS["study" if record.parent else record.kind]),
+            {RUN_TAG: record.id},
+        )
         return _find(client, record.id) or client.create_run(experiment, int(record.created * 1000), tags, record.id)
 
 

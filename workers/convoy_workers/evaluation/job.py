@@ -61,6 +61,7 @@ def evaluate(config: EvalConfig, attempt: AttemptFolder, world: World, cache_fol
 
     if world.is_leader:
         attempt.report.write(make_report(verdicts, card, dataset.sample_names(config.split)).model_dump_json())
+        attempt.mistakes.write(np.packbits(verdicts.places[:, None] > (1, 5)).tobytes())
         journal = JournalWriter(attempt, -1)  # supersedes the point of an attempt that was lost at its very end
         ends = {
             f"{name}_{end}": value

@@ -1,5 +1,6 @@
 """Every run of a study or sweep is checked before the first starts."""
 
+import math
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from convoy_platform.specs import PLACEMENT_KEYS, StudySpec, SweepSpec, TrainSpe
 from convoy_platform.studies.definition import find_study, study_names, within
 from convoy_platform.studies.plan import Plan
 from convoy_platform.studies.planning import make_plan
-from convoy_platform.studies.searching import Point, grid_points, is_whole_number, trial_spec
+from convoy_platform.studies.searching import Point, count_values, grid_points, is_whole_number, trial_spec
 from convoy_platform.studies.space import Dimension
 from convoy_workers.data.manifest import Dataset, open_dataset
 from convoy_workers.errors import ConvoyError, blaming
@@ -45,7 +46,8 @@ def check_plan(plan: Plan, spec: StudySpec, dataset: Dataset, longest: tuple[int
     passed: dict[str, ModelCard] = {}
     for number, step in enumerate(plan.steps):
         names = [plan.steps[need].label for need in step.needs]
-        with within(step.label if step.training else f"{' + '.join(names)}, {step.label}"):
+        start = f" (which starts from {names[0]}, unless it says `from: null`)" if names else ""
+        with within(step.label + start if step.training else f"{' + '.join(names)}, {step.label}"):
             job = step.job(spec, names)
             if not isinstance(job, TrainSpec):
                 for need, protocol in zip(step.needs, step.protocols, strict=True):
@@ -69,25 +71,32 @@ def check_sweep(spec: SweepSpec) -> Checked:
         holdout = spec.subset.holdout or min(HOLDOUT_SHARE, MOST_HELD_OUT / dataset.describe_split("train").samples)
     spec = spec.model_copy(update={"subset": spec.subset.model_copy(update={"holdout": holdout})})
     dimensions = tuple(_typed(spec, each) for each in spec.search.dimensions)
-    spec = spec.model_copy(update={"search": spec.search.model_copy(update={"dimensions": dimensions})})
+    search = spec.search.model_copy(update={"dimensions": dimensions})
+    if not search.is_grid:
+        search = search.model_copy(update={"trials": min(search.size, math.prod(map(count_values, dimensions)))})
+    # Optuna learns only from trials that have ended.
+    at_once = (
+        spec.at_once if search.is_grid or search.method == "random" else min(spec.at_once, max(3, search.size // 3))
+    )
+    init = spec.init.model_copy(update={"warm_start": _pinned(spec.init.warm_start)})
+    spec = spec.model_copy(update={"data": str(dataset.folder), "search": search, "at_once": at_once, "init": init})
 
-    points = [*_points_to_check(spec)]
-    with within(_describe(points[0])):
-        first = check_training(trial_spec(spec, points[0]))
-    sources = {None: None} | {name: resolve_model(name, must_have_ended=True) for name in _warm_starts(spec) if name}
+    checked: dict[str | None, Checked] = {}
     passed = set()
-    for point in points:
+    for point in _points_to_check(spec):
         with within(_describe(point)):
             check_methods(trial := trial_spec(spec, point))
+            if (source := trial.init.warm_start) not in checked:
+                checked[source] = check_training(trial)
             if (trial.model, trial.init) not in passed:
-                source = sources[trial.init.warm_start]
-                check_net(trial, dataset, source.card if source else None)
+                check_net(trial, dataset, next((each.card for each in checked[source].inputs), None))
                 passed.add((trial.model, trial.init))
-    own = sources[spec.init.warm_start]
-    init = spec.init.model_copy(update={"warm_start": own and own.reference})
-    return Checked(
-        spec.model_copy(update={"data": str(dataset.folder), "init": init}), first.data, notices=first.notices
-    )
+    notices = dict.fromkeys(notice for each in checked.values() for notice in each.notices)
+    return Checked(spec, DataFacts.of(dataset), notices=[*notices])
+
+
+def _pinned(model: str | None) -> str | None:
+    return model and resolve_model(model, must_have_ended=True).reference
 
 
 def _typed(spec: SweepSpec, dimension: Dimension) -> Dimension:
@@ -101,6 +110,8 @@ def _typed(spec: SweepSpec, dimension: Dimension) -> Dimension:
         settings = flatten(trial_spec(spec, {dimension.key: value}).model_dump(mode="json"))
         if dimension.key not in settings:
             raise ConvoyError(f"{dimension.key} is a group of settings. Vary one of them.")
+        if dimension.key == "init.warm_start":
+            settings[dimension.key] = _pinned(settings[dimension.key])
         if settings[dimension.key] in typed:
             raise ConvoyError(f"{dimension.key} has the value {value} twice.")
         typed.append(settings[dimension.key])
@@ -117,13 +128,6 @@ def _points_to_check(spec: SweepSpec) -> Iterable[Point]:
     ends = {each.key: each.values or (each.low, each.high) for each in dimensions}
     first = {key: values[0] for key, values in ends.items()}
     return (first | {key: value} for key, values in ends.items() for value in values)
-
-
-def _warm_starts(spec: SweepSpec) -> list[str | None]:
-    return [
-        spec.init.warm_start,
-        *(name for d in spec.search.dimensions if d.key == "init.warm_start" for name in d.values),
-    ]
 
 
 def _describe(point: Point) -> str:
