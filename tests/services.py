@@ -49,10 +49,13 @@ def serving(command, port, **options):
         server.wait()
 
 
+def postgres_program(name):
+    return program(name, sorted(Path("/usr/lib/postgresql").glob("*/bin")))
+
+
 @pytest.fixture(scope="session")
 def postgres_url():
-    debian_folders = sorted(Path("/usr/lib/postgresql").glob("*/bin"))
-    initdb, postgres, is_ready = (program(name, debian_folders) for name in ("initdb", "postgres", "pg_isready"))
+    initdb, postgres, is_ready = map(postgres_program, ("initdb", "postgres", "pg_isready"))
     user, port = "nobody" if os.geteuid() == 0 else None, free_port()  # PostgreSQL refuses to run as root
     with tempfile.TemporaryDirectory() as folder:
         if user:

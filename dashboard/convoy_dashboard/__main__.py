@@ -1,4 +1,4 @@
-"""`python -m convoy_dashboard serve`, `link`, or any of Django's own commands."""
+"""`python -m convoy_dashboard serve`, `prepare`, `link`, or any of Django's own commands."""
 
 import os
 import sys

@@ -1,5 +1,6 @@
 from django.contrib.auth.models import AbstractUser
 from django.db import models
+from django.utils import timezone
 
 from convoy_platform.runs.states import UNSETTLED
 
@@ -26,6 +27,15 @@ class Secret(models.Model):
     is_link = models.BooleanField()
     label = models.CharField(max_length=100, blank=True)
     created = models.DateTimeField(auto_now_add=True)
+
+
+class LoginTries(models.Model):
+    """In the database, so that all replicas count together."""
+
+    account = models.BigIntegerField(primary_key=True)
+    """A user's id, or 0 for all names that are nobody's."""
+    count = models.IntegerField(default=0)
+    latest = models.DateTimeField(default=timezone.now)
 
 
 class Submission(models.Model):

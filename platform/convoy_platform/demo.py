@@ -38,12 +38,12 @@ def run_demo(carry_out: Callable[[JobSpec], str]) -> list[str]:
     return trained
 
 
-def write_digits(folder: Path) -> None:
+def write_digits(folder: Path, most: int | None = None) -> None:
     """Alpaydin and Kaynak's 1,797 digits (UCI, 1998), enlarged from 8 x 8, in class folders."""
     from sklearn.datasets import load_digits
 
     digits = load_digits()
-    for number, (ink, label) in enumerate(zip(digits.images, digits.target, strict=True)):
+    for number, (ink, label) in enumerate(zip(digits.images[:most], digits.target[:most], strict=True)):
         file = folder / str(label) / f"{number}.jpg"
         file.parent.mkdir(exist_ok=True)
         image = Image.fromarray(np.pad(255 * ink / 16, 1).astype(np.uint8))

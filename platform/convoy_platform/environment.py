@@ -22,8 +22,12 @@ def home() -> Path:
     return folder
 
 
+def storage() -> Location:
+    return locate(os.environ.get("CONVOY_STORAGE") or home())
+
+
 def runs_location() -> Location:
-    return locate(os.environ.get("CONVOY_STORAGE") or home()) / "runs"
+    return storage() / "runs"
 
 
 def cache_bytes() -> float:
@@ -34,8 +38,10 @@ def cache_bytes() -> float:
 
 
 def data_roots() -> list[Location]:
-    """Where the dashboard's users may read and write data."""
-    (own := home() / "data").mkdir(exist_ok=True)
+    """Where the dashboard's users may read and write data. The first is Convoy's own, which every node can reach."""
+    own = storage() / "data"
+    if not os.environ.get("CONVOY_STORAGE"):
+        Path(own.uri).mkdir(exist_ok=True)
     given = [root.strip() for root in os.environ.get("CONVOY_DATA_ROOTS", "").split(",") if root.strip()]
     return list(dict.fromkeys(map(locate, [str(own), *given])))
 

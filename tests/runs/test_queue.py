@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from convoy_platform.cluster.capacity import Capacity, NodeGroup, place
+from convoy_platform.cluster.capacity import Capacity, NodeGroup, declared_groups, place
 from convoy_platform.runs.queue import PLACE_HELD_SECONDS, NoRoom, start_running, wait_for_front
 from convoy_platform.runs.states import Status
 from convoy_platform.runs.table import Row, run_table
@@ -129,3 +129,11 @@ def test_placement(capacity, job, expected):
 def test_a_job_that_can_never_fit_is_refused(capacity, job, most):
     with pytest.raises(ConvoyError, match=f"never hold more than {most}:"):
         place(ClusterJob(**job), capacity)
+
+
+def test_an_autoscaled_cluster_is_judged_by_its_declared_groups(monkeypatch):
+    monkeypatch.setenv("CONVOY_NODE_GROUPS", "4x96CPU + 8GPUs, 2x16cpu,")
+    assert declared_groups() == [NodeGroup(96, 8, 4), NodeGroup(16, 0, 2)]
+    monkeypatch.setenv("CONVOY_NODE_GROUPS", "4 nodes")
+    with pytest.raises(ConvoyError, match="as in 4x96cpu"):
+        declared_groups()

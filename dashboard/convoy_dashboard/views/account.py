@@ -1,5 +1,6 @@
 """Logging in, one's own password and tokens, and for admins, other people's accounts."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.contrib import messages
@@ -7,33 +8,34 @@ from django.contrib.auth import login, update_session_auth_hash
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm, SetPasswordForm
 from django.contrib.auth.views import LoginView
-from django.core.cache import cache
 from django.core.exceptions import ValidationError
+from django.db.models import F
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from convoy_dashboard import accounts
 from convoy_dashboard.access import user_of, viewers_too
-from convoy_dashboard.models import Role, User
+from convoy_dashboard.models import LoginTries, Role, User
 from convoy_dashboard.views.errors import refusal
 from convoy_workers.errors import ConvoyError
 
 TRIES = 10
-PAUSE_SECONDS = 600
+PAUSE = timedelta(minutes=10)
 
 
 class PatientLogin(AuthenticationForm):
     def clean(self) -> dict[str, Any]:
         user = User.objects.filter(username=self.cleaned_data.get("username")).values_list("pk", flat=True).first()
-        key = f"login-tries-{user}"
-        cache.add(key, 0, PAUSE_SECONDS)
-        if cache.incr(key) > TRIES:
+        LoginTries.objects.filter(latest__lt=timezone.now() - PAUSE).delete()
+        tries = LoginTries.objects.filter(pk=LoginTries.objects.get_or_create(pk=user or 0)[0].pk)
+        if not tries.filter(count__lt=TRIES).update(count=F("count") + 1, latest=timezone.now()):
             raise ValidationError("Too many wrong passwords. Wait ten minutes, or ask an admin for a link.")
-        cache.touch(key, PAUSE_SECONDS)
         cleaned = super().clean()
-        cache.delete(key)
+        if self.get_user():  # an empty password raises nothing here, and must not start the count again
+            tries.delete()
         return cleaned
 
 

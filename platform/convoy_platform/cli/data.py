@@ -3,9 +3,9 @@ from typing import Annotated, Any
 import typer
 
 from convoy_platform.cli.options import Detach, given
-from convoy_platform.cli.output import Json, emit
+from convoy_platform.cli.output import Json, emit, table
 
-app = typer.Typer(help="Pack, fetch and check data sets.", no_args_is_help=True)
+app = typer.Typer(help="Pack, fetch, copy and check data sets.", no_args_is_help=True)
 
 Dest = Annotated[str, typer.Argument(metavar="DEST", help="The folder of the packed data set.")]
 ShortSide = Annotated[int | None, typer.Option(metavar="N", help="Shrink larger images to this short side.")]
@@ -85,6 +85,36 @@ def verify(dest: Dest, as_json: Json = False) -> None:
     emit(verdict | {"faults": faults}, as_json, "\n".join(faults) or f"{dest} is intact.")
     if faults:
         raise typer.Exit(1)
+
+
+@app.command()
+def show(dest: Dest, as_json: Json = False) -> None:
+    """Show a packed data set's classes and splits. It reads only the manifest."""
+    from convoy_workers.data.manifest import open_dataset
+
+    dataset = open_dataset(dest)
+    classes, splits = dataset.manifest.classes, {name: each.samples for name, each in dataset.manifest.splits.items()}
+    facts = [
+        ("data", dataset.folder),
+        ("classes", len(classes)),
+        *((name, f"{n:,} images") for name, n in splits.items()),
+    ]
+    emit({"data": str(dataset.folder), "classes": classes, "splits": splits}, as_json, table(None, facts))
+
+
+@app.command()
+def copy(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="A packed data set.")],
+    dest: Annotated[str, typer.Argument(metavar="DEST", help="A folder, or an s3:// or gs:// address.")],
+    as_json: Json = False,
+) -> None:
+    """Copy a packed data set, as to an object store. If it is interrupted, run it again."""
+    from convoy_platform.cli.status_line import StatusLine
+    from convoy_workers.data.copying import copy_dataset
+
+    with StatusLine() as status_line:
+        copy_dataset(source, dest, status_line.count)
+    show(dest, as_json)
 
 
 def _pack(options: dict[str, Any], as_json: bool, detach: bool) -> None:

@@ -23,6 +23,16 @@ def supervisor(as_json: Json = False) -> None:
 
 
 @app.command()
+def selftest(as_json: Json = False) -> None:
+    """Train a few steps through the cluster, storage, database and MLflow that are configured, then tidy up."""
+    from convoy_platform.cli.following import follow
+    from convoy_platform.selftest import run_selftest
+
+    result = run_selftest(follow)
+    emit(result, as_json, f"Trained {result['step']} steps. Ray, the storage, the queue and MLflow work together.")
+
+
+@app.command()
 def drill(
     faults: Annotated[int | None, typer.Option(help="How many. Default: 36, two of each kind.")] = None,
     only: Annotated[str | None, typer.Option(metavar="KIND,...", help="As in kill-head,fill-disk.")] = None,

@@ -1,10 +1,13 @@
 """How a job's workers fit on a cluster, or why they never could."""
 
 import math
+import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from convoy_platform import environment
 from convoy_platform.specs import ClusterJob
 from convoy_workers.errors import ConvoyError
 
@@ -43,6 +46,21 @@ class Placement:
     @property
     def cores(self) -> int:
         return max(1, int(self.cpus_per_worker))
+
+
+def declared_groups() -> list[NodeGroup]:
+    """The nodes that an autoscaler may add. Ray does not tell its drivers."""
+    text = os.environ.get("CONVOY_NODE_GROUPS", "").strip()
+    found = [
+        re.fullmatch(r"(\d+)x(\d+)cpus?(?:\+(\d+)gpus?)?", part)
+        for part in text.lower().replace(" ", "").split(",")
+        if part
+    ]
+    if not all(found):
+        raise ConvoyError(
+            f"CONVOY_NODE_GROUPS is '{text}'. Give each group's most nodes and their size, as in 4x96cpu+8gpu,2x16cpu."
+        )
+    return [NodeGroup(int(group[2]), int(group[3] or 0), int(group[1])) for group in found if group]
 
 
 def local_capacity() -> Capacity:
@@ -98,7 +116,8 @@ def _place_on_cpus(job: ClusterJob, capacity: Capacity) -> Placement:
 
 def _too_many(job: ClusterJob, room: int, why: str) -> ConvoyError:
     mend = "Lower --workers" if room else "Change resources.device or resources.cpus_per_worker"
+    is_own = environment.cluster_name() != environment.EMBEDDED and not declared_groups()
     return ConvoyError(
         f"The job asks for {job.workers} worker(s), but the cluster can never hold more than {room}: {why}. "
-        f"{mend}, or use a larger cluster."
+        f"{mend}, or use a larger cluster.{' If this one autoscales, say how far in CONVOY_NODE_GROUPS.' * is_own}"
     )

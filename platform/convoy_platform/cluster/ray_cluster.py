@@ -11,13 +11,12 @@ from ray._private.state import available_resources_per_node
 from ray._private.state import state as cluster_state
 
 from convoy_platform import environment
-from convoy_platform.cluster.capacity import Capacity, NodeGroup, Placement
+from convoy_platform.cluster.capacity import Capacity, NodeGroup, Placement, declared_groups
 from convoy_platform.cluster.ray_http import check_head
 from convoy_platform.runs.queue import NoRoom
 from convoy_workers.errors import ConvoyError, Outage
 from convoy_workers.run_folder import Outcome
 
-UNBOUNDED_NODES = 100_000
 HEAD_AWAY_SECONDS = 10
 
 
@@ -56,14 +55,14 @@ def head_ip() -> str | None:
 
 
 def capacity() -> Capacity:
+    if autoscales():
+        return Capacity(declared_groups())
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return Capacity(
-        _autoscaled_groups() or [NodeGroup(int(has.get("CPU", 0)), int(has.get("GPU", 0))) for has in nodes]
-    )
+    return Capacity([NodeGroup(int(has.get("CPU", 0)), int(has.get("GPU", 0))) for has in nodes])
 
 
 def autoscales() -> bool:
-    return bool(_autoscaled_groups())
+    return environment.cluster_name() != environment.EMBEDDED and bool(declared_groups())
 
 
 def choose(placements: Sequence[Placement]) -> Placement:
@@ -78,16 +77,3 @@ def choose(placements: Sequence[Placement]) -> Placement:
     if autoscales():
         return placement
     raise NoRoom(f"Waiting for room for {placement.workers} worker(s) on the Ray cluster, which has it for {room}.")
-
-
-def _autoscaled_groups() -> list[NodeGroup]:
-    config = cluster_state.get_cluster_config()
-    return [
-        NodeGroup(
-            group.resources.get("CPU", 0),
-            group.resources.get("GPU", 0),
-            group.max_count if group.max_count >= 0 else UNBOUNDED_NODES,
-        )
-        for group in (config.node_group_configs if config else [])
-        if group.resources
-    ]

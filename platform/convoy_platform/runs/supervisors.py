@@ -46,7 +46,7 @@ def ensure_supervisor(cluster: str | None) -> bool:
             _started_here[str(home)] = time.monotonic()
             # It outlives this process's Ray job, and so the folder that was uploaded with that.
             variables = {name: value for name, value in os.environ.items() if name != environment.RAY_JOB_VARIABLE}
-            variables |= {"CONVOY_HOME": str(home), "CONVOY_STORAGE": str(environment.runs_location().parent)}
+            variables |= {"CONVOY_HOME": str(home), "CONVOY_STORAGE": str(environment.storage())}
             log = environment.service_log("supervisor")
             if process := processes.start_apart(STAND_IN, [], log, variables, cwd=home):
                 sign_in(process, cluster, is_stand_in=True)

@@ -50,6 +50,10 @@ def mlflow_service() -> Iterator[tuple[Service | None, dict[str, str]]]:
 
 @cache
 def own_server() -> httpx.Client | None:
+    """The one that the dashboard relays: that of `convoy up`, or the chart's, which is behind a token."""
+    if (address := outside_address()) and os.environ.get("CONVOY_MLFLOW_URL") == PREFIX:
+        headers = {"Authorization": f"Bearer {token}"} if (token := os.environ.get("MLFLOW_TRACKING_TOKEN")) else {}
+        return httpx.Client(base_url=address.removesuffix(PREFIX), headers=headers, timeout=60, trust_env=False)
     if not (socket := os.environ.get(SOCKET_VARIABLE)):
         return None
     return httpx.Client(base_url="http://localhost", transport=httpx.HTTPTransport(uds=socket), timeout=60)

@@ -159,6 +159,10 @@ def supervise(is_stand_in: bool, on_ready: Callable[[], None] = lambda: None) ->
         forget_embedded_cluster()
     check_launch()
     environment.webhook_url()
+    if not is_stand_in:
+        from convoy_platform.supervision.metrics import serve_metrics
+
+        serve_metrics(environment.cluster_name())
     ending = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: ending.set())

@@ -28,6 +28,7 @@ class CheckpointRecord(BaseModel):
     validation: Tally | None
     """The centre-crop score of these very weights. None in mid-epoch, or with no val split."""
     files: list[StoredFile] = []
+    created: float | None = None
 
 
 @dataclass(frozen=True)

@@ -187,7 +187,9 @@ class Trainer:
 
     def _save(self, validation: Tally | None) -> None:
         state = self.state.model_copy(deep=True)
-        record = CheckpointRecord(state=state, epoch=state.step / self.epoch_steps, lr=self.lr, validation=validation)
+        record = CheckpointRecord(
+            state=state, epoch=state.step / self.epoch_steps, lr=self.lr, validation=validation, created=time.time()
+        )
         self.recorder.save(record, self._checkpoint_files())
         self.saved_at = time.monotonic()
 

@@ -1,4 +1,6 @@
 import json
+import signal
+import sys
 from argparse import ArgumentParser
 from typing import Any
 
@@ -46,4 +48,5 @@ class Command(BaseCommand):
         if ready_file:
             link = accounts.login_link(accounts.owner(), address)
             locate(ready_file).write(json.dumps({"url": link, "address": address, "port": server.effective_port}))
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # as a container's first process, it would ignore that
         server.run()

@@ -1,7 +1,7 @@
 from dataclasses import dataclass, field
 
 from convoy_platform import environment
-from convoy_platform.cluster.capacity import local_capacity, place
+from convoy_platform.cluster.capacity import Capacity, declared_groups, local_capacity, place
 from convoy_platform.cluster.launch import check_launch
 from convoy_platform.runs.model_references import ResolvedModel
 from convoy_platform.runs.records import DataFacts
@@ -22,9 +22,11 @@ class Checked:
 
 def check_cluster(spec: ClusterJob) -> None:
     check_launch()
-    # Only the driver can see another cluster. It makes the same check there before it joins the queue.
+    # Unless its nodes are declared, only the driver can see another cluster. It checks before it joins the queue.
     if environment.cluster_name() == environment.EMBEDDED:
         place(spec, local_capacity(), spec.fewest_workers)
+    elif groups := declared_groups():
+        place(spec, Capacity(groups), spec.fewest_workers)
 
 
 def data_notices(dataset: Dataset, largest_scale: int) -> list[str]:

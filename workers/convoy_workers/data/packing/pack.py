@@ -68,7 +68,7 @@ def _local(place: str, role: str) -> Path:
     if "://" in place and not place.startswith("file://"):
         raise ConvoyError(
             f"{role} must be a local path, not a URL. "
-            "Pack on a local disk; the finished folder can then be copied to an object store."
+            "Pack on a local disk; `convoy data copy` then takes the set to an object store."
         )
     return Path(locate(place).uri)
 

@@ -1,0 +1,4 @@
+apiVersion: 1
+providers:
+  - name: Convoy
+    options: {path: /etc/grafana/provisioning/dashboards}
