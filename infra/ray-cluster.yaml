@@ -46,16 +46,18 @@ setup_commands:
     -r infra/pins/common.txt -r infra/pins/torch.txt -r infra/pins/cuda.txt .
   - >-
     echo 'export PATH=~/venv/bin:$PATH CONVOY_STORAGE=s3://BUCKET/convoy CONVOY_CLUSTER=convoy CONVOY_SHARD_CACHE_GB=200
-    RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_JOB_STOP_WAIT_TIME_S=300 CONVOY_NODE_GROUPS=4x96cpu+8gpu'
+    RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled
+    RAY_JOB_STOP_WAIT_TIME_S=300 CONVOY_NODE_GROUPS=4x96cpu+8gpu'
     > ~/convoy.env
   - grep -q convoy.env ~/.bashrc || echo '. ~/convoy.env' >> ~/.bashrc
-head_setup_commands: []
+head_setup_commands:
+  - echo 'export RAY_ADDRESS=http://127.0.0.1:8265' >> ~/convoy.env
 
 # They start only what is not running. To upgrade, `ray down` and `ray up`.
 head_start_ray_commands:
   - >-
-    ulimit -n 65536; ray health-check 2> /dev/null ||
+    unset RAY_ADDRESS; ulimit -n 65536; ray health-check 2> /dev/null ||
     ray start --head --port=6379 --num-cpus=0 --autoscaling-config=~/ray_bootstrap_config.yaml
-  - RAY_ADDRESS=http://127.0.0.1:8265 setsid nohup convoy up >> ~/convoy-up.log 2>&1 < /dev/null & sleep 5
+  - setsid nohup convoy up >> ~/convoy-up.log 2>&1 < /dev/null & sleep 5
 worker_start_ray_commands:
   - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379

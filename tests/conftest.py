@@ -21,7 +21,13 @@ SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 # No test may reach the cluster, storage, database or webhook that a user has configured.
 for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "CONVOY_STORAGE", "DATABASE_URL", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
-for name in ("CONVOY_CLUSTER", "CONVOY_WEBHOOK_URL", "CONVOY_WEBHOOK_SECRET"):
+for name in (
+    "CONVOY_CLUSTER",
+    "CONVOY_NODE_GROUPS",
+    "CONVOY_METRICS_ADDRESS",
+    "CONVOY_WEBHOOK_URL",
+    "CONVOY_WEBHOOK_SECRET",
+):
     os.environ.pop(name, None)
 os.environ.update(S3_KEYS, MLFLOW_DISABLE_TELEMETRY="true")
 

@@ -50,7 +50,10 @@ envFromSecrets: []
 nodeSelector: {}
 tolerations: []
 
-# The pods' account has no rights in Kubernetes.
+# The pods' user and group. It must be able to write to the storage's volume, and to read dataVolumes.
+user: 1000
+
+# For the pods' two accounts, NAME and NAME-head. A cloud role must trust both.
 serviceAccount:
   annotations: {}
 
@@ -68,11 +71,10 @@ ray:
 
   # What each worker group has unless it says otherwise.
   workerDefaults:
-    enabled: true
     minReplicas: 0
     maxReplicas: 4
     # For one pod. Give each GPU 8 cores or more, for decoding.
-    gpus: 0
+    gpus: 1
     cpus: 8
     memory: 32Gi
     # /dev/shm, for NCCL and for Ray's object store, which takes a quarter of it. It counts towards the memory.
@@ -95,9 +97,8 @@ ray:
       NCCL_SOCKET_IFNAME: eth0
     env: {}
 
-  workerGroups:
-    gpu:
-      gpus: 1
+  # By name, as in {a100: {gpus: 8, cpus: 88, memory: 400Gi}}. Without any, there is one called gpu.
+  workerGroups: {}
 
 dashboard:
   replicas: 2
@@ -142,6 +143,8 @@ postgresql:
     database: convoy
     user: convoy
     sslMode: require
+    # For verify-ca and verify-full: a Secret that has the authority's certificate under the key `ca.crt`.
+    caSecret: ""
     # A Secret that has the password under the key `password`.
     passwordSecret: ""
 

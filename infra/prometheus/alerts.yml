@@ -20,6 +20,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A lost run is not going again. `convoy show` says what it waits for.
+      - alert: ConvoyRunNotStarting
+        expr: max by (namespace, run) (convoy_training_attempt) unless max by (namespace, run) (convoy_training_progress_ratio)
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.run }} has taken no step. Its nodes may not be coming."
       - alert: ConvoyRunStalled
         expr: max by (namespace, run) (convoy_training_idle_seconds) > 300
         for: 1m

@@ -8,8 +8,10 @@ from tests.deployment.kubernetes import CHART, EXAMPLES, call, pod_templates, re
 
 STRICT_REHEARSAL = ("apply", "--server-side", "--force-conflicts", "--dry-run=server", "--validate=strict", "-f", "-")
 EVERYTHING = {
-    "image": {"tag": 20270104, "pullSecrets": ["mine"]},
+    "image": {"tag": "20270104", "pullSecrets": ["mine"]},
     "existingSecret": "mine",
+    "user": 20001234,
+    "postgresql": {"external": {"host": "db", "passwordSecret": "db", "sslMode": "verify-full", "caSecret": "ca"}},
     "storage": {"kind": "s3", "s3": {"bucket": "lab", "endpoint": "https://store.example.org"}},
     "dataVolumes": {"raw": "downloads"},
     "pack": {"enabled": True, "source": "/data/raw/$(HOME); it's", "options": ["--quality", 90]},
@@ -18,7 +20,7 @@ EVERYTHING = {
     "networkPolicy": {key: [{"podSelector": {}}] for key in ("dashboardFrom", "rayJobsFrom")},
     "ray": {
         "workerGroups": {
-            "cpu": {"runtimeClassName": "", "shardCache": "0Gi"},
+            "cpu": {"gpus": 0, "shardCache": "0Gi"},
             "gpu": {"otherResources": {"rdma/hca": 1}},
         }
     },
@@ -101,7 +103,8 @@ def test_an_upgrade_keeps_the_workers_that_the_autoscaler_has_added_and_a_new_in
         ("ray.workerGroups.gpu.memory=64G", "does not match pattern"),
         ("ray.workerGroups.gpu.memory=6Gi", "half of its memory"),
         ("ray.workerGroups.gpu.minReplicas=9", "more minReplicas than maxReplicas"),
-        ("ray.workerGroups.gpu.enabled=false", "needs a group that is enabled"),
+        ("image.repository=lab/convoy:v1", "does not match pattern"),
+        ("postgresql.external.sslMode=verify-full", "caSecret is needed"),
         ("ingress.enabled=true", "ingress.host is needed"),
         ("postgresql.external.host=db", "passwordSecret is needed"),
         ("pack.enabled=true", "pack.source must be"),
@@ -154,6 +157,14 @@ def test_ray_takes_the_spot_group_for_gpus_from_zero_and_the_head_for_no_worker(
     assert variables_of(pod_templates([cluster])["head"])["CONVOY_NODE_GROUPS"] == "4x88cpu+8gpu"
     assert "NCCL_SOCKET_IFNAME" in variables and not variables.keys() & {"PGPASSWORD", "CONVOY_SECRET_KEY"}
     assert {"nvidia.com/gpu", "karpenter.sh/capacity-type"} <= {each["key"] for each in worker["spec"]["tolerations"]}
+
+
+def test_a_group_of_ones_own_replaces_the_default_and_an_ingress_leaves_ray_alone():
+    def cluster(**values):
+        return next(each["spec"] for each in render(values=values) if each["kind"] == "RayCluster")
+
+    assert [group["groupName"] for group in cluster(ray={"workerGroups": {"a100": {}}})["workerGroupSpecs"]] == ["a100"]
+    assert cluster(ingress={"enabled": True, "host": "convoy.example.org"}, dashboard={"replicas": 5}) == cluster()
 
 
 def test_from_outside_only_the_dashboard_and_the_metrics_can_be_reached():

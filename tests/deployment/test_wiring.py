@@ -23,7 +23,7 @@ pytestmark = pytest.mark.timeout(900)
 TWO_CORES = {
     "dataVolumes": {"raw": "downloads"},
     "pack": {"enabled": True, "name": "colours", "source": "/data/raw/my images", "options": ["--seed", 1]},
-    "ray": {"workerGroups": {"gpu": {"enabled": False}, "cpu": {"cpus": 2, "maxReplicas": 1, "sharedMemory": "512Mi"}}},
+    "ray": {"workerGroups": {"cpu": {"gpus": 0, "cpus": 2, "maxReplicas": 1, "sharedMemory": "512Mi"}}},
 }
 
 

@@ -123,8 +123,13 @@ def test_only_losses_in_a_row_without_a_new_checkpoint_count(tiny_data, retries,
             break
 
 
-@pytest.mark.parametrize(("had_its_turn", "status"), [(False, "queued"), (True, "failed")])
-def test_a_long_wait_in_the_queue_is_no_setback_and_a_long_start_is(tiny_data, had_its_turn, status):
+@pytest.mark.parametrize(
+    ("had_its_turn", "node_groups", "status"), [(False, "", "queued"), (True, "", "failed"), (True, "4x8cpu", "queued")]
+)
+def test_a_long_wait_in_the_queue_or_for_new_nodes_is_no_setback_and_a_long_start_is(
+    tiny_data, monkeypatch, had_its_turn, node_groups, status
+):
+    monkeypatch.setenv("CONVOY_NODE_GROUPS", node_groups)
     run = submit(tiny_data, {"recovery.retries": 1})
     start_running(row_of(run), 1)
     lose(run)

@@ -8,6 +8,7 @@ storage:
 dataVolumes: {downloads: imagenet-downloads}
 pack: {enabled: true, name: imagenet, source: /data/downloads}
 ray:
+  head: {memory: 24Gi}
   autoscaling: {enabled: false}
   workerGroups:
     # With so much memory, the page cache holds all of ImageNet.

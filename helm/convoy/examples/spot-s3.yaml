@@ -9,6 +9,8 @@ ingress:
   host: convoy.example.org
   annotations: {cert-manager.io/cluster-issuer: letsencrypt}
 ray:
+  # For a sweep with a run on each of the 32 GPUs.
+  head: {cpus: 4, memory: 56Gi}
   workerGroups:
     gpu:
       spot: true

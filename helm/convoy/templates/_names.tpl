@@ -46,13 +46,13 @@ labels: {{- include "convoy.selector" . | nindent 2 }}
 {{ mul (regexFind "^[0-9]+" . | atoi) (get (dict "Mi" 1 "Gi" 1024 "Ti" 1048576) (regexFind "[MGT]i$" .)) }}
 {{- end }}
 
-{{/* The groups that are enabled, each with the defaults that it does not replace, as YAML. */}}
+{{/* The groups, each with the defaults that it does not replace, as YAML. */}}
 {{- define "convoy.workerGroups" -}}
 {{- $groups := dict }}
-{{- range $name, $own := .Values.ray.workerGroups }}
+{{- range $name, $own := .Values.ray.workerGroups | default (dict "gpu" dict) }}
 {{- $group := deepCopy $.Values.ray.workerDefaults }}
 {{- range $key, $value := $own }}{{ $_ := set $group $key $value }}{{ end }}
-{{- if $group.enabled }}{{ $_ := set $groups $name $group }}{{ end }}
+{{- $_ := set $groups $name $group }}
 {{- end }}
 {{- toYaml $groups }}
 {{- end }}

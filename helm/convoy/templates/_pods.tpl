@@ -1,7 +1,7 @@
 {{/* Takes the chart, and cpu or cuda. */}}
 {{- define "convoy.image" -}}
 {{- $chart := first . -}}
-image: {{ printf "%s:%s-%s" $chart.Values.image.repository ($chart.Values.image.tag | default $chart.Chart.AppVersion | include "convoy.text") (last .) | quote }}
+image: {{ printf "%s:%s-%s" $chart.Values.image.repository ($chart.Values.image.tag | default $chart.Chart.AppVersion) (last .) | quote }}
 imagePullPolicy: {{ $chart.Values.image.pullPolicy }}
 securityContext: {{- include "convoy.confined" . | nindent 2 }}
 {{- end }}
@@ -31,9 +31,9 @@ automountServiceAccountToken: {{ eq (.account | default "") "keys" }}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
-  runAsUser: {{ .user | default 1000 }}
-  runAsGroup: {{ .user | default 1000 }}
-  fsGroup: {{ .user | default 1000 }}
+  runAsUser: {{ .user | default $values.user | int }}
+  runAsGroup: {{ .user | default $values.user | int }}
+  fsGroup: {{ .user | default $values.user | int }}
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
 {{- with $values.image.pullSecrets }}
@@ -60,6 +60,10 @@ affinity:
 
 {{- define "convoy.volumes" -}}
 - {name: tmp, emptyDir: {}}
+{{- with .Values.postgresql.external.caSecret }}
+- name: database-authority
+  secret: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}
+{{- end }}
 {{- if eq .Values.storage.kind "volume" }}
 - name: storage
   persistentVolumeClaim:
@@ -73,6 +77,9 @@ affinity:
 
 {{- define "convoy.mounts" -}}
 - {name: tmp, mountPath: /tmp}
+{{- if .Values.postgresql.external.caSecret }}
+- {name: database-authority, mountPath: /database-authority, readOnly: true}
+{{- end }}
 {{- if eq .Values.storage.kind "volume" }}
 - {name: storage, mountPath: /convoy}
 {{- end }}
@@ -92,7 +99,7 @@ optionally `own` variables. The user's variables win over both.
 {{- $external := $values.postgresql.external }}
 {{- $keys := include "convoy.secret" $chart }}
 {{- $secret := dict }}
-{{- $plain := dict "HOME" "/tmp" "CONVOY_HOME" "/tmp/convoy" "CONVOY_STORAGE" (include "convoy.storage" $chart) "CONVOY_CLUSTER" $name "CONVOY_URL" (include "convoy.url" $chart) }}
+{{- $plain := dict "HOME" "/tmp" "CONVOY_HOME" "/tmp/convoy" "CONVOY_STORAGE" (include "convoy.storage" $chart) "CONVOY_CLUSTER" $name "USER" "convoy" }}
 {{- if eq $values.storage.kind "s3" }}
 {{- $_ := set $plain "AWS_DEFAULT_REGION" $values.storage.s3.region }}
 {{- with $values.storage.s3.endpoint }}{{ $_ := set $plain "AWS_ENDPOINT_URL" . }}{{ end }}
@@ -111,6 +118,7 @@ optionally `own` variables. The user's variables win over both.
 {{- if has "database" .uses }}
 {{- /* The password stays out of the address, which travels with each Ray job. */}}
 {{- $_ := set $plain "DATABASE_URL" (printf "postgresql://%s" (include "convoy.database" $chart)) }}
+{{- if $external.caSecret }}{{ $_ := set $plain "PGSSLROOTCERT" "/database-authority/ca.crt" }}{{ end }}
 {{- $_ := set $secret "PGPASSWORD" (ternary (list $keys "database_password") (list $external.passwordSecret "password") (empty $external.host)) }}
 {{- end }}
 {{- if has "django" .uses }}

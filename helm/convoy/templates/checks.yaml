@@ -24,15 +24,14 @@
 {{- if and .host (not .passwordSecret) }}
 {{- fail "postgresql.external.passwordSecret is needed with postgresql.external.host." }}
 {{- end }}
+{{- if and (hasPrefix "verify" .sslMode) (not .caSecret) }}
+{{- fail "postgresql.external.caSecret is needed to verify the database." }}
+{{- end }}
 {{- end }}
 {{- if and .Values.pack.enabled (not (hasKey .Values.dataVolumes (regexReplaceAll "^/data/([^/]+).*" .Values.pack.source "${1}") | and (hasPrefix "/data/" .Values.pack.source))) }}
 {{- fail "pack.source must be /data/NAME or lie in it, for a NAME in dataVolumes." }}
 {{- end }}
-{{- $groups := include "convoy.workerGroups" . | fromYaml }}
-{{- if not $groups }}
-{{- fail "The head takes no training work, so ray.workerGroups needs a group that is enabled." }}
-{{- end }}
-{{- range $name, $group := $groups }}
+{{- range $name, $group := include "convoy.workerGroups" . | fromYaml }}
 {{- $shared := include "convoy.mebibytes" $group.sharedMemory | atoi }}
 {{- if gt (int $group.minReplicas) (int $group.maxReplicas) }}
 {{- fail (printf "The worker group %s has more minReplicas than maxReplicas." $name) }}

@@ -1,6 +1,6 @@
 {{- $roots := .Values.dataRoots }}
 {{- range $name, $_ := .Values.dataVolumes }}{{ $roots = append $roots (printf "/data/%s" $name) }}{{ end }}
-{{- $own := dict "CONVOY_DATA_ROOTS" (join "," $roots) "CONVOY_OTHER_HOSTS" (include "convoy.hosts" (list . "dashboard")) "CONVOY_MLFLOW_URL" "/mlflow" "CONVOY_RAY_URL" "http://localhost:8265" }}
+{{- $own := dict "CONVOY_URL" (include "convoy.url" .) "CONVOY_DATA_ROOTS" (join "," $roots) "CONVOY_OTHER_HOSTS" (include "convoy.hosts" (list . "dashboard")) "CONVOY_MLFLOW_URL" "/mlflow" "CONVOY_RAY_URL" "http://localhost:8265" }}
 {{- $environment := include "convoy.environment" (dict "chart" . "uses" (list "ray" "mlflow" "database" "django") "own" $own) }}
 {{ include "convoy.service" (list . "dashboard" 8400) }}
 ---

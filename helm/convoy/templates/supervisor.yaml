@@ -14,7 +14,7 @@ spec:
         - name: supervisor
           {{- include "convoy.image" (list . "cpu") | nindent 10 }}
           command: [convoy, supervisor]
-          {{- include "convoy.environment" (dict "chart" . "uses" (list "ray" "mlflow" "database") "own" (dict "CONVOY_METRICS_ADDRESS" "0.0.0.0:9400")) | nindent 10 }}
+          {{- include "convoy.environment" (dict "chart" . "uses" (list "ray" "mlflow" "database") "own" (dict "CONVOY_URL" (include "convoy.url" .) "CONVOY_METRICS_ADDRESS" "0.0.0.0:9400")) | nindent 10 }}
           ports:
             - {name: metrics, containerPort: 9400}
           {{- include "convoy.probes" "tcpSocket: {port: 9400}" | nindent 10 }}

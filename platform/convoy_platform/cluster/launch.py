@@ -26,6 +26,10 @@ def _is_this_machine(address: str) -> bool:
 
 
 def check_launch() -> None:
+    if environment.cluster_name() != environment.EMBEDDED and not environment.ray_address():
+        raise ConvoyError(
+            "CONVOY_CLUSTER names a cluster, but RAY_ADDRESS does not say where it is. Set both or neither."
+        )
     address = jobs_address()
     missing = [name for name in SHARED_STATE if not os.environ.get(name)]
     if address and missing and not _is_this_machine(address):

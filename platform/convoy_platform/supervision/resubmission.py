@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from convoy_platform import environment, processes
+from convoy_platform.cluster.capacity import declared_groups
 from convoy_platform.cluster.launch import jobs_address
 from convoy_platform.cluster.ray_http import check_head
 from convoy_platform.runs import registry
@@ -91,8 +92,9 @@ def cause_of_loss(row: Row) -> str:
 
 
 def _only_waited(row: Row, attempt: AttemptFolder) -> bool:
-    """A long time in the queue is not held against a run."""
-    if row.has_left_queue or not attempt.record.exists():
+    """A long time in the queue is not held against a run, nor one spent waiting for an autoscaler's nodes."""
+    has_started = attempt.has_begun() if declared_groups() else row.has_left_queue
+    if has_started or not attempt.record.exists():
         return False
     return (row.ended_at or 0) - read_attempt_record(attempt).created > LONG_WAIT_SECONDS
 
