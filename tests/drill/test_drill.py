@@ -1,4 +1,4 @@
-"""`convoy drill` itself: in short here, and in full in `make acceptance`."""
+"""`convoy drill` itself: in short and in full. It takes too long for `make test`."""
 
 import os
 import re
@@ -24,6 +24,7 @@ def drill(kinds, *options, **process_options):
     return report
 
 
+@pytest.mark.acceptance
 @pytest.mark.timeout(900)
 def test_the_short_form(home, tmp_path, monkeypatch):
     users_own = {"CONVOY_STORAGE": str(home), "DATABASE_URL": f"sqlite:///{home}/own.db"}

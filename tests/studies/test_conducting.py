@@ -13,6 +13,7 @@ from convoy_platform.runs.locks import locked
 from convoy_platform.runs.records import run_folder
 from convoy_platform.runs.table import run_table
 from convoy_platform.services.own_runs import PAUSE
+from convoy_platform.studies.definition import study_names
 from convoy_platform.studies.dry_run import dry_run
 from convoy_platform.studies.planning import study_spec
 from convoy_platform.studies.plots import plot_report
@@ -242,3 +243,12 @@ def test_a_lock_has_one_holder_at_a_time(each_database):
         events.append("first")
     other.join()
     assert events == ["first", "second"]
+
+
+@pytest.mark.acceptance
+def test_every_shipped_study_runs_to_its_end_at_the_small_preset(tmp_path):
+    data = make_dataset(tmp_path / "data", {"train": 21, "val": 3}, classes=3)
+    for name in study_names():
+        shown = finish(begin(api.study(name, data, "small", {"schedule.max_steps": 1}, detach=True)))
+        assert {row["status"] for row in shown["rows"]} == {"finished"}, name
+        assert "untested" not in render_report(shown, "text") and plot_report(shown, "png")

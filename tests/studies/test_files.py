@@ -84,7 +84,10 @@ def test_a_file_from_windows_gives_the_same_plan(study_file, encoding):
 
 
 def test_rows_may_be_a_plain_list(study_file):
-    assert [row.label for row in plan_of(study_file("rows: [vgg-a, zfnet]")).tables[0].rows] == ["vgg-a", "zfnet"]
+    assert [row.label for row in plan_of(study_file("summary:\nnets:\nrows: [vgg-a, zfnet]")).tables[0].rows] == [
+        "vgg-a",
+        "zfnet",
+    ]
 
 
 def test_files_beside_the_study_are_found_from_any_folder(study_file):

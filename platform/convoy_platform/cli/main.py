@@ -1,3 +1,4 @@
+import io
 import sys
 from typing import Annotated
 
@@ -53,6 +54,8 @@ def _options(
 
 def main() -> None:
     as_json = "--json" in sys.argv
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack ±, or a class name's letters
     try:
         sys.exit(app(standalone_mode=False))
     except (ConvoyError, OSError) as error:

@@ -91,7 +91,7 @@ def find_study(name: str, folder: Path) -> Path:
 def read_study(file: Path) -> Study:
     values = read_settings_file(file)
     with within(file.name):
-        return parse(Study, values)
+        return parse(Study, {key: value for key, value in values.items() if value is not None})
 
 
 def read_tables(file: Path) -> list[Table]:

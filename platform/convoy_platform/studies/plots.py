@@ -86,9 +86,7 @@ def _draw_curves(axes: Axes, runs: Mapping[str, str], metric: str, split: str) -
             else {"color": THEIRS, "alpha": 0.3}
         )
         axes.plot(*curve_along(history_of(run_id), metric, "epoch"), linewidth=1.2, **style)
-    axes.set(
-        xlabel="Epoch", ylabel=f"Loss on {split}" if metric == "loss" else f"Centre-crop top-1 error on {split}, %"
-    )
+    axes.set(xlabel="Epoch", ylabel=f"Loss on {split}" if metric == "loss" else f"Top-1 error on {split}, %")
     axes.grid(alpha=0.2)
     if runs:
         axes.legend(fontsize=8, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
