@@ -66,7 +66,7 @@ def test_it_pauses_and_resumes_its_runs_restarts_its_services_and_leaves_nothing
         secret_as_classes = {"source": data, "dest": "copy", "classes": "home/secret-key"}
         assert "holds secrets" in owner.api("POST", "/pack", secret_as_classes).json()["error"]
         wait_until(lambda: run_id in owner.page("/"))
-        assert owner.json(f"/api/runs/{run_id}")["attempt"] == 2
+        wait_until(lambda: owner.json(f"/api/runs/{run_id}")["attempt"] == 2)
         owner.api("POST", f"/runs/{run_id}/stop")
         assert owner.ended(run_id)["status"] == "stopped"
 

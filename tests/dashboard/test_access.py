@@ -1,5 +1,7 @@
 import io
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -93,6 +95,12 @@ def test_mlflow_can_only_be_read(owner, trained):
 
 def test_paths_are_confined_to_the_data_roots(site, owner, data, trained, tiny_data, tmp_path):
     (site.root / "way out").symlink_to(tiny_data)
+    search = "from convoy_dashboard.index.datasets import refresh_all; refresh_all()"  # as it does every 15 s
+    subprocess.run(
+        [sys.executable, "-m", "convoy_dashboard", "shell", "-c", search],
+        env=site.environment | {"CONVOY_DATA_ROOTS": str(site.root)},
+        check=True,
+    )
     weights = owner.json(f"/api/runs/{trained}")["weights"]
     outside = [tiny_data, f"{site.root}/../home", "way out", "../..", f"file://{tiny_data}", "~", "s3://other/bucket"]
     attempts = [("train", {"recipe": "vgg-a", "data": place}) for place in outside] + [

@@ -173,7 +173,8 @@ def test_training_carries_on_during_a_save_and_waits_for_the_last(tiny_data, tmp
     slow, fast = RunFolder(SlowDisk(str(tmp_path / "slow"))), run_in(tmp_path / "fast")
     train_with(let_the_disk_go_at_step_12, config, slow.attempt(1), World())
     train(config, fast.attempt(1), World())
-    assert [c.record for c in list_checkpoints(slow)] == [c.record for c in list_checkpoints(fast)]
+    saved = [[c.record.model_dump(exclude={"created"}) for c in list_checkpoints(run)] for run in (slow, fast)]
+    assert saved[0] == saved[1]
 
 
 def test_a_checkpoint_that_cannot_be_written_fails_the_run(tiny_data, tmp_path, short_patience):

@@ -29,7 +29,10 @@ def id_of(location: str) -> str:
 
 def refresh_all() -> None:
     known = set(DataSet.objects.values_list("location", flat=True))
-    found = {str(folder) for root in environment.data_roots() for folder in _search(root, DEPTH)}
+    roots = environment.data_roots()
+    # A listed set may be read by every user, so a link that leads out of the roots must not list one.
+    folders = (folder for root in roots for folder in _search(root, DEPTH))
+    found = {str(folder) for folder in folders if any(root.holds(folder) for root in roots)}
     found.update(Run.objects.values_list("data", flat=True).distinct())
     DataSet.objects.filter(location__in=known - found).delete()
     for location in found:

@@ -67,7 +67,8 @@ def check_resume(row: Row, before: JobSpec, spec: JobSpec, current_code: bool) -
             mend = f" --set init.warm_start={row.id}{without_norm} starts it from these weights."
         raise ConvoyError(f"A resume cannot change {', '.join(refused)}. Submit a new run.{mend}")
     notices = [f"Changed {key} from {old} to {new}." for key, (old, new) in changed.items()]
-    has_gaps = any(not trial.is_done for trial in read_trials(run_folder(row.id)).values())
+    trials = read_trials(run_folder(row.id)) if row.kind in CONDUCTING_KINDS else {}
+    has_gaps = any(not trial.is_done for trial in trials.values())
     if row.status == Status.FINISHED and not isinstance(spec, TrainSpec) and not has_gaps:
         raise ConvoyError(f"{row.id} has finished.")
     if current_code and row.kind in CONDUCTING_KINDS:
