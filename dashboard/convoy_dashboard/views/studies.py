@@ -13,7 +13,7 @@ from convoy_dashboard.models import Run
 from convoy_dashboard.study_graph import lay_out
 from convoy_platform.specs import CONDUCTING_KINDS
 from convoy_platform.studies.definition import shipped_summaries
-from convoy_platform.studies.tables import evidence, render_report, study_tables, sweep_table
+from convoy_platform.studies.tables import evidence, parts_of, render_report, study_tables, sweep_table
 from convoy_platform.tables import SUFFIXES, Table
 
 STARTED_SHOWN = 100
@@ -45,8 +45,7 @@ def context(run: Run) -> dict[str, Any]:
     if run.kind == "sweep":
         return {"formats": FORMATS, "table": _shown(sweep_table(summary), [each["run"] for each in summary["trials"]])}
     tables = []
-    for about, (table, _) in zip(summary["tables"], study_tables(summary), strict=True):
-        rows, claims = ([each for each in summary[key] if each["table"] == about["name"]] for key in ("rows", "claims"))
+    for (_, rows, claims), (table, _) in zip(parts_of(summary), study_tables(summary), strict=True):
         links = [next(iter(row["evaluations"]), None) for row in rows]
         tables.append((_shown(table, links), [claim | {"evidence": evidence(claim)} for claim in claims]))
     running = Run.objects.filter(id__in=[step["run"] for step in summary["steps"] if step["status"] == "running"])

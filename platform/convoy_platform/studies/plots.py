@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from convoy_platform.runs.curves import curve_along, history_of
+from convoy_platform.studies.tables import parts_of
 
 Json = dict[str, Any]
 
@@ -24,12 +25,12 @@ def plot_report(run: Json, form: str) -> bytes:
 
 
 def _study(run: Json) -> Figure:
-    tables = [[row for row in run["rows"] if row["table"] == table["name"]] for table in run["tables"]]
-    heights = [min(12, max(2.8, 1.2 + 0.28 * len(rows))) for rows in tables]
+    tables = list(parts_of(run))
+    heights = [min(12, max(2.8, 1.2 + 0.28 * len(rows))) for _, rows, _ in tables]
     figure = Figure((13, sum(heights)), layout="constrained")
     panels = figure.subplots(len(tables), 3, squeeze=False, height_ratios=heights, width_ratios=(4, 3, 6))
     labels = {step["run"]: step["label"] for step in run["steps"]}
-    for rows, (ours, theirs, curves) in zip(tables, panels, strict=True):
+    for (about, rows, _), (ours, theirs, curves) in zip(tables, panels, strict=True):
         top = "top5" if any(row["paper"] and not row["paper"]["top1_error"] for row in rows) else "top1"
         for place, row in enumerate(rows):
             if row[f"{top}_error"] is None:
@@ -46,10 +47,8 @@ def _study(run: Json) -> Figure:
             axes.set_yticks(range(len(rows)), [_plain(row["row"]) if axes is ours else "" for row in rows])
             axes.grid(alpha=0.2)
         theirs.set_visible(any(row["paper"] for row in rows))
-        ours.set_title(_plain(rows[0]["table"]), loc="left", fontweight="bold")
-        metric = (
-            "loss" if any(t["overfitting"] for t in run["tables"] if t["name"] == rows[0]["table"]) else "top1_error"
-        )
+        ours.set_title(_plain(about["name"]), loc="left", fontweight="bold")
+        metric = "loss" if about["overfitting"] else "top1_error"
         _draw_curves(curves, {net: labels[net] for row in rows for net in row["runs"]}, metric, "val")
     return figure
 

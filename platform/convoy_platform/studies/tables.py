@@ -26,10 +26,16 @@ def render_report(run: Json, form: str, only: str | None = None) -> str:
     )
 
 
-def study_tables(run: Json) -> Iterator[tuple[Table, Table]]:
-    """The rows and the claims of each file."""
+def parts_of(run: Json) -> Iterator[tuple[Json, list[Json], list[Json]]]:
+    """Each of a study's tables, with its own rows and claims."""
     for about in run["tables"]:
         rows, claims = ([each for each in run[key] if each["table"] == about["name"]] for key in ("rows", "claims"))
+        yield about, rows, claims
+
+
+def study_tables(run: Json) -> Iterator[tuple[Table, Table]]:
+    """The rows and the claims of each file."""
+    for about, rows, claims in parts_of(run):
         verdicts = [[claim["claim"], claim["verdict"], evidence(claim)] for claim in claims]
         yield _rows(rows, about, run), Table(["claim", "verdict", "lead in points, with its 95% margin"], verdicts)
 

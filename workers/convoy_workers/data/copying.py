@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from convoy_workers.data.manifest import MANIFEST_FILE, Dataset, StoredFile, open_dataset
+from convoy_workers.data.manifest import MANIFEST_FILE, StoredFile, open_dataset
 from convoy_workers.data.packing.progress import OnProgress, ignore_progress
 from convoy_workers.errors import ConvoyError
 from convoy_workers.storage import WebPath, explained, locate, patiently
@@ -10,7 +10,7 @@ from convoy_workers.storage import WebPath, explained, locate, patiently
 FILES_AT_ONCE = 8
 
 
-def copy_dataset(source: str, dest: str, on_progress: OnProgress = ignore_progress) -> Dataset:
+def copy_dataset(source: str, dest: str, on_progress: OnProgress = ignore_progress) -> None:
     """The manifest goes last, so the copy is no data set until it is whole. A second try skips what has arrived."""
     dataset, target = open_dataset(source), locate(dest)
     files = [file for split in dataset.manifest.splits.values() for file in (split.index, split.names, *split.shards)]
@@ -35,4 +35,3 @@ def copy_dataset(source: str, dest: str, on_progress: OnProgress = ignore_progre
             for done, _ in enumerate(pool.map(lambda file: patiently(lambda: copy(file)), files), 1):
                 on_progress("copying", done, len(files))
         (dataset.folder / MANIFEST_FILE).copy_to(target / MANIFEST_FILE)
-    return open_dataset(dest)

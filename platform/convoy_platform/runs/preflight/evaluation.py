@@ -28,8 +28,9 @@ def check_evaluation(spec: EvalSpec) -> Checked:
         inputs, split = resolve_ensemble(spec.models), dataset.open_split(spec.split)
     notices = _check_classes(inputs[0], dataset, split)
     protocols = spec.per_model or choose_protocols([model.record for model in inputs], spec.protocol, spec.scales)
+    longest = longest_image(split)
     for model, protocol in zip(inputs, protocols, strict=True):
-        check_views(model.card, protocol, longest_image(split))
+        check_views(model.card, protocol, longest)
 
     pinned = {
         "data": str(dataset.folder),

@@ -17,7 +17,7 @@ from convoy_workers.versions import check_data_unchanged
 
 
 def check_training(spec: TrainSpec | DoctorSpec) -> Checked:
-    dataset = check_training_can_run(spec)
+    dataset = _check_training_can_run(spec)
     with blaming("init.warm_start"):
         inputs = [resolve_model(spec.init.warm_start, must_have_ended=True)] if spec.init.warm_start else []
     card = check_net(spec, dataset, inputs[0].card if inputs else None)
@@ -77,7 +77,7 @@ def check_net(spec: TrainingJob, dataset: Dataset, warm_start: ModelCard | None)
 
 
 def check_more_training(row: Row, spec: TrainSpec, has_changes: bool) -> list[str]:
-    run, dataset = run_folder(row.id), check_training_can_run(spec)
+    run, dataset = run_folder(row.id), _check_training_can_run(spec)
     check_data_unchanged(run, dataset)
     if not (checkpoints := list_checkpoints(run)):
         return []
@@ -93,7 +93,7 @@ def check_more_training(row: Row, spec: TrainSpec, has_changes: bool) -> list[st
     return [f"The rate goes from {last.record.lr:.3g} to {rate:.3g}."] if has_changes and rate != last.record.lr else []
 
 
-def check_training_can_run(spec: TrainingJob) -> Dataset:
+def _check_training_can_run(spec: TrainingJob) -> Dataset:
     """The checks that a resume repeats."""
     check_methods(spec)
     with blaming("data"):
