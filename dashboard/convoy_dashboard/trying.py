@@ -11,6 +11,7 @@ from PIL import Image, UnidentifiedImageError
 from convoy_dashboard.confinement import confine_model
 from convoy_dashboard.index.runs import find
 from convoy_platform.runs.records import RUN_ID
+from convoy_workers.data.orientation import to_decode
 from convoy_workers.errors import ConvoyError
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def read_upload(upload: UploadedFile[bytes] | None) -> bytes:
         raise ConvoyError(too_large) from error
     except (UnidentifiedImageError, OSError, ValueError) as error:
         raise ConvoyError(f"That is not an image in one of these formats: {', '.join(FORMATS)}.") from error
-    return content
+    return to_decode(upload.name or "", content)
 
 
 def classify(model: str, image: bytes) -> list[Guess]:

@@ -30,13 +30,13 @@ def test_parts_are_marked_by_clicking_and_a_viewer_sees_the_result(tab, site, ow
     (turned := Image.Exif())[0x0112] = 6
     tab.get_by_label("Images").set_input_files([photo("<b>é.jpg"), photo("turned.jpg", 1, exif=turned)])
     pictures = tab.locator(".picture")
-    for picture in pictures.all():
-        expect(picture.locator("img")).to_have_js_property("height", 156)  # as stored, whatever its EXIF says
+    expect(pictures.first.locator("img")).to_have_js_property("height", 156)
+    expect(pictures.last.locator("img")).to_have_js_property("height", 433)
     tab.get_by_label("Part", exact=True).fill(part := "<i>eye</i> $x$")
     pictures.first.click(position={"x": 130, "y": 39})
     tab.get_by_role("button", name="Inspect").click()
     expect(tab.locator("#refusal")).to_contain_text(f"'{part}' is marked on one image only")
-    pictures.last.click(position={"x": 104, "y": 78})
+    pictures.last.click(position={"x": 130, "y": 195})
     tab.keyboard.press("ArrowRight")
     expect(tab.locator("#parts")).to_have_text(f"{part}: 2 of 2")
     tab.get_by_label("A high layer").select_option("fc6")
@@ -45,7 +45,7 @@ def test_parts_are_marked_by_clicking_and_a_viewer_sees_the_result(tab, site, ow
     expect(tab.locator("#findings")).to_contain_text(f"{part}: 0.")
     run = owner.json(f"/api/runs/{finished(tab)}")
     places = [(mark["x"], mark["y"]) for mark in run["spec"]["marks"]]
-    np.testing.assert_allclose(places, [(100, 30), (84, 60)], atol=1)
+    np.testing.assert_allclose(places, [(100, 30), (62, 90)], atol=1)
     assert run["spec"]["layers"] == ["fc6"]
     assert not list((site.root.parent / "home" / "data").glob(".upload*"))
 

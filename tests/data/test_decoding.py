@@ -2,9 +2,11 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
-from convoy_workers.data.decoding import Region, decode, decode_region
+from convoy_workers.data.decoding import Region, decode, decode_region, decode_smaller
+from convoy_workers.data.orientation import to_decode
+from convoy_workers.data.packing.images import checked_size
 from tests.helpers import encode, smooth_image
 
 
@@ -27,18 +29,30 @@ def test_odd_images_keep_their_colours(form):
     assert np.abs(pixels - np.array([200, 90, 30])).max() <= 4
 
 
-def test_exif_orientation_is_ignored():
-    pixels, rotated = smooth_image(40, 90), Image.Exif()
-    rotated[0x0112] = 6
-    for exif in (rotated, b"Exif\0\0broken"):
-        assert np.array_equal(decode(encode(pixels, exif=exif)), decode(encode(pixels)))
+@pytest.mark.parametrize("form", [{}, {"progressive": True}, {"image_format": "PNG"}, {"image_format": "TIFF"}])
+@pytest.mark.parametrize("orientation", range(10))
+def test_a_photograph_is_taken_as_viewers_show_it(orientation, form):
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
+    encoded = encode(smooth_image(131, 205), exif=exif, **form)
+    shown = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(encoded))))
+    assert np.array_equal(decode(encoded), shown)
+    assert checked_size(encoded) == decode_smaller(encoded, 131).shape[:2] == shown.shape[:2]
+    assert np.array_equal(decode_region(encoded, Region(9, 21, 64, 96), 64), shown[9:73, 21:117])
+    assert np.argmax(decode_smaller(encoded, 16).shape) == np.argmax(shown.shape)
+
+
+def test_a_broken_exif_block_turns_nothing():
+    pixels = smooth_image(40, 90)
+    assert np.array_equal(decode(encode(pixels, exif=b"Exif\0\0broken")), decode(encode(pixels)))
 
 
 def test_real_odd_images_decode_as_pillow_decodes_them(shared_data):
     files = sorted((shared_data / "imagenet_odd").iterdir())
     assert len(files) == 7
     for file in files:
-        assert np.array_equal(decode(file.read_bytes()), with_pillow(file.read_bytes())), file.name
+        shown = ImageOps.exif_transpose(Image.open(file)).convert("RGB")
+        assert np.array_equal(decode(file.read_bytes()), shown), file.name
+        assert np.array_equal(decode(to_decode("n02951585_1.JPEG", file.read_bytes())), with_pillow(file.read_bytes()))
 
 
 @pytest.mark.parametrize("image_format", ["PNG", "PPM", "TIFF"])

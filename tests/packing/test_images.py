@@ -14,7 +14,7 @@ ORANGE = Image.new("RGB", (40, 30), (230, 120, 20))
 def rotated():
     exif = Image.Exif()
     exif[0x0112] = 6
-    return encode(ORANGE, exif=exif)
+    return encode(ORANGE.resize((30, 40)), exif=exif)
 
 
 ODD = {
@@ -31,7 +31,7 @@ ODD = {
 
 @pytest.mark.parametrize(("short_side", "size"), [(None, (30, 40)), (15, (15, 20))])
 @pytest.mark.parametrize("kind", ODD)
-def test_odd_images_keep_their_colour_and_stored_orientation(kind, short_side, size, packed):
+def test_odd_images_keep_their_colour_and_stand_upright(kind, short_side, size, packed):
     image, colour = ODD[kind]
     [sample] = stored(packed({"a/odd.JPEG": image}, short_side=short_side))
     assert sample.size == size

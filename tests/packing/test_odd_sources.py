@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
+from convoy_workers.data.decoding import decode
 from convoy_workers.data.packing.scanning import MOST_NESTED_ARCHIVES
+from convoy_workers.data.reading import read_image
 from convoy_workers.data.subsets import SubsetConfig, training_splits
 from convoy_workers.errors import ConvoyError
 from tests.packing.sources import (
@@ -100,8 +102,27 @@ def test_boxes_are_found_in_a_wrapper_and_after_a_mark_and_a_blank_line(packed):
 def test_a_box_drawn_on_a_portrait_photograph_lands_on_its_object(packed, orientation):
     image, encoded = photograph(orientation)
     left, top, right, bottom = ImageOps.exif_transpose(image).getbbox()
-    drawn = xml(("a", left, top, right - 1, bottom - 1), width=16, height=24)
-    assert boxes_by_name(packed({"a/1.jpg": encoded, "a/1.xml": drawn})) == {"a/1.jpg": [("a", 2, 4, 10, 8, False)]}
+    drawings = {
+        "upright": xml(("a", left, top, right - 1, bottom - 1), width=16, height=24),
+        "sideways": xml(("a", 2, 4, 9, 7), width=24, height=16),
+        "sideways and larger": xml(("a", 4, 8, 19, 15), width=48, height=32),
+    }
+    files = {f"a/{name}.jpg": encoded for name in drawings} | {f"a/{name}.xml": each for name, each in drawings.items()}
+    assert [*boxes_by_name(packed(files)).values()] == [[("a", left, top, right, bottom, False)]] * 3
+
+
+@pytest.mark.parametrize("options", [{}, {"short_side": 12}, {"shard_megabytes": 0.001}])
+def test_imagenets_own_files_are_taken_as_stored(packed, options):
+    image, encoded = photograph(6)
+    names = ["n01440764_18.JPEG", "ILSVRC2012_val_00000001.JPEG", "phone.jpg"]
+    dataset = packed({f"n01440764/{name}": encoded for name in names}, **options)
+    split = dataset.open_split("train")
+    for row, name in enumerate(dataset.sample_names("train")):
+        pixels = decode(read_image(split.part([row]), 0))
+        assert pixels.shape[:2] == split.index[["height", "width"]][row].tolist()
+        shown = ImageOps.exif_transpose(image) if "phone" in name else image
+        assert np.abs(np.asarray(shown.resize(pixels.shape[1::-1]), float) - pixels).mean() < 8
+    assert "short_side" in options or {sample.image for sample in stored(dataset)} == {encoded}
 
 
 def test_objects_that_cannot_be_placed_do_not_become_background(packed):

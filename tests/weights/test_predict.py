@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 
 from convoy_platform import api
 from convoy_workers.data.manifest import open_dataset
@@ -87,3 +87,15 @@ def test_wrong_requests_are_refused(model, photo):
     for arguments, cause in [(["gone.jpg"], "gone.jpg"), ([photo, 0], "one class or more")]:
         with pytest.raises(ConvoyError, match=cause):
             api.load(model).predict(*arguments)
+
+
+def test_a_photograph_that_is_stored_sideways_is_classified_upright(model, photo, tmp_path):
+    classifier, upright = api.load(model), Image.open(photo)
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    sideways = upright.transpose(Image.Transpose.ROTATE_90)
+    for name in ("phone.png", "n01440764_18.JPEG"):
+        sideways.save(tmp_path / name, exif=exif)
+    for given in (tmp_path / "phone.png", Image.open(tmp_path / "phone.png")):
+        assert classifier.predict(given) == classifier.predict(photo)
+    sideways.save(tmp_path / "untagged.jpg")
+    assert classifier.predict(tmp_path / "n01440764_18.JPEG") == classifier.predict(tmp_path / "untagged.jpg")

@@ -1,6 +1,5 @@
 """A run's Inspect tab. It only submits jobs, whose pages show the results."""
 
-import io
 import secrets
 from collections.abc import Sequence
 from typing import Any, cast
@@ -11,7 +10,6 @@ from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 from django_htmx.http import HttpResponseClientRedirect
-from PIL import Image
 from pydantic import TypeAdapter, ValidationError
 
 from convoy_dashboard import trying
@@ -22,6 +20,7 @@ from convoy_dashboard.models import DataSet, Run
 from convoy_dashboard.search import usable_models
 from convoy_platform.explaining import list_layers
 from convoy_platform.runs.records import run_folder
+from convoy_workers.data.packing.images import DamagedImageError, checked_size
 from convoy_workers.errors import ConvoyError
 from convoy_workers.explain.config import MOST_IMAGES, PROJECTING_VIEWS, VIEWS, Mark, ViewName, usual_window
 from convoy_workers.training.checkpoints import list_checkpoints
@@ -106,15 +105,17 @@ def _settings(form: QueryDict, run: Run, view: ViewName, uploads: Sequence[work.
 
 def _in_pixels(text: str, uploads: Sequence[work.Upload]) -> list[dict[str, Any]]:
     """The page gives each mark as fractions of its image's width and height."""
-    sizes = [Image.open(io.BytesIO(content)).size for _, content in uploads]
     try:
+        sizes = [checked_size(content) for _, content in uploads]
         marks = [(mark, *sizes[mark.image]) for mark in TypeAdapter(list[Mark]).validate_json(text)]
+    except DamagedImageError as error:
+        raise ConvoyError(f"Cannot use one of the images: {error}.") from error
     except (ValidationError, IndexError) as error:
         raise ConvoyError("The marks do not fit the images. Choose the images and mark them again.") from error
     if not marks:
         raise ConvoyError("Choose two or more images, and click the same part on each.")
     return [
-        dict(mark) | {"x": round(mark.x * width, 1), "y": round(mark.y * height, 1)} for mark, width, height in marks
+        dict(mark) | {"x": round(mark.x * width, 1), "y": round(mark.y * height, 1)} for mark, height, width in marks
     ]
 
 

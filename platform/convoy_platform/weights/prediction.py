@@ -10,9 +10,12 @@ from typing import Any
 
 import torch
 from PIL.Image import Image as Picture
+from PIL.Image import fromarray
 
 from convoy_platform.runs.model_references import resolve_model
 from convoy_platform.weights.predictors import PREDICTORS, PredictOptions
+from convoy_workers.data.decoding import DECODING_ERRORS, pixels_of
+from convoy_workers.data.orientation import to_decode
 from convoy_workers.data.packing.images import DamagedImageError, checked_size
 from convoy_workers.data.packing.naming import IMAGE_SUFFIX, is_junk
 from convoy_workers.data.walking import IMAGES_PER_BLOCK
@@ -33,7 +36,7 @@ class Guess:
     name: str
     probability: float
     box: tuple[float, float, float, float] | None = None
-    """From a localiser or a detector: left, top, right and bottom, in the pixels of the image as it is stored."""
+    """From a localiser or a detector: left, top, right and bottom, in the pixels of the upright image."""
 
     def as_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value is not None}
@@ -81,7 +84,7 @@ class Classifier:
         for position, image in enumerate(images):
             try:
                 usable[position] = self._read(image)
-            except (OSError, DamagedImageError, ConvoyError) as error:
+            except (*DECODING_ERRORS, DamagedImageError, ConvoyError) as error:
                 errors[position] = getattr(error, "strerror", None) or str(error)
         guesses = dict(zip(usable, self._guess([*usable.values()], top) if usable else [], strict=True))
         for position, image in enumerate(images):
@@ -94,15 +97,14 @@ class Classifier:
                 f"give a path, bytes or a Pillow image, not a {type(image).__name__}; predict_all takes several"
             )
         if isinstance(image, Picture):
-            is_deep = image.mode.startswith(("I", "F"))
-            (image if is_deep else image.convert("RGB")).save(lossless := io.BytesIO(), "TIFF", compression="raw")
+            fromarray(pixels_of(image)).save(lossless := io.BytesIO(), "TIFF", compression="raw")
             image = lossless.getvalue()
         elif not isinstance(image, bytes):
             if not (file := locate(image)).exists():
                 raise ConvoyError(
                     "it is a folder, which predict_all takes" if len(_images_in(image)) > 1 else "no image is there"
                 )
-            image = file.read()
+            image = to_decode(file.name, file.read())
         height, width = checked_size(image)
         self._predictor.check_size((width, height))
         return image

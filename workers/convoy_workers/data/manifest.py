@@ -65,6 +65,8 @@ class Split(BaseModel):
     """A `.npy` file of BOX_ROW, if any image has a box."""
     source_sizes: StoredFile | None = None
     """A `.npy` file of SIZE_ROW, if there are boxes and any image was shrunk."""
+    as_stored: list[int] = []
+    """The rows of ImageNet's own images whose EXIF orientation is not to be obeyed."""
 
     @property
     def tables(self) -> list[StoredFile]:
@@ -124,6 +126,8 @@ class PackedSplit:
     boxes: BoxTable | None = None
     cut_from: tuple[str, np.ndarray] | None = None
     """For a part of a stored split: that one's name, and its own rows in it."""
+    as_stored: frozenset[int] = frozenset()
+    """Source rows."""
 
     @property
     def source(self) -> str:
@@ -188,7 +192,8 @@ class Dataset:
             boxes = BoxTable(self._read_table(split.boxes, BOX_ROW), len(index))
         if not isinstance(self.folder, LocalPath):
             cache = ShardCache.from_environment(split.index.sha256, [shard.size for shard in split.shards])
-        return PackedSplit(name, [self.folder / shard.path for shard in split.shards], index, cache, boxes)
+        shards = [self.folder / shard.path for shard in split.shards]
+        return PackedSplit(name, shards, index, cache, boxes, as_stored=frozenset(split.as_stored))
 
     def sample_names(self, split: str) -> list[str]:
         return json.loads(self._read_checked(self.describe_split(split).names))

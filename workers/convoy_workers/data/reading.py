@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from convoy_workers.data.manifest import PackedSplit
+from convoy_workers.data.orientation import without_exif
 from convoy_workers.errors import ConvoyError
 from convoy_workers.storage import WrongAnswer, explained, patiently
 
@@ -36,7 +37,7 @@ def reader_threads(split: PackedSplit) -> Iterator[tuple[ThreadPoolExecutor, thr
 
 
 def read_block(split: PackedSplit, first_row: int, last_row: int, called_off: threading.Event | None = None) -> Block:
-    """The images exactly as they were packed. Those of a subset may lie far apart, and are then read apart."""
+    """The images, ready to decode. Those of a subset may lie far apart, and are then read apart."""
     entries = split.index[first_row : last_row + 1]
     is_far = entries["offset"][1:] > entries["offset"][:-1] + entries["size"][:-1] + LONGEST_GAP_READ
     starts = [first_row, *(first_row + 1 + np.flatnonzero(is_far)).tolist(), last_row + 1]
@@ -87,6 +88,8 @@ def _checked_images(split: PackedSplit, first_row: int, last_row: int, content: 
             raise WrongAnswer(f"it ends before byte {offset + size:,}")
         if zlib.crc32(image) != crc32:
             raise WrongAnswer(f"the image at byte {offset:,} has changed since it was packed")
+        if split.as_stored and split.source_rows[row] in split.as_stored:
+            block[row] = without_exif(image)
     return block
 
 

@@ -84,7 +84,7 @@ class Mark(Settings):
     part: str = Field(min_length=1, max_length=40, pattern=r"^\P{Cc}*$")
     x: float
     y: float
-    """The part's centre, in pixels from the left and the top of the image as it is stored."""
+    """The part's centre, in pixels from the left and the top of the upright image."""
 
 
 class ExplainConfig(Settings):

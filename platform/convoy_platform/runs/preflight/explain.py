@@ -45,7 +45,7 @@ def check_explain(spec: ExplainSpec) -> Checked:
             marks = read_parts(spec.parts, spec.images) if spec.parts else spec.marks
             pinned |= {"parts": None, "marks": check_marks(marks, images, card)}
 
-    notices = [f"{each.name} has an EXIF orientation, which Convoy ignores." for each in images if each.is_turned]
+    notices = []
     if dataset := _dataset(spec, inputs[0]):
         split = spec.split or _usual_split(spec, dataset)
         with blaming("data"):

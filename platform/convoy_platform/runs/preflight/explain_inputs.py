@@ -28,23 +28,23 @@ class GivenImage:
     content: bytes
     size: tuple[int, int]
     """Width and height."""
-    is_turned: bool
 
 
 def read_image(place: str) -> GivenImage:
-    from convoy_workers.data.packing.images import DamagedImageError, checked_size, orientation_of  # loads the decoders
+    from convoy_workers.data.orientation import to_decode
+    from convoy_workers.data.packing.images import DamagedImageError, checked_size  # loads the decoders
 
     with explained(f"Cannot read {(file := locate(place))}"):
         if (size := file.size()) is None:
             raise ConvoyError(f"There is no image file at {file}.")
         if size > MOST_IMAGE_BYTES:
             raise ConvoyError(f"{file} is over the limit of {MOST_IMAGE_BYTES // 10**6} MB.")
-        content, name = file.read(), printable(file.name)
+        content, name = to_decode(file.name, file.read()), printable(file.name)
     try:
         height, width = checked_size(content)
     except DamagedImageError as error:
         raise ConvoyError(f"Cannot use {name}: {error}.") from error
-    return GivenImage(name, content, (width, height), orientation_of(content) > 1)
+    return GivenImage(name, content, (width, height))
 
 
 def find_class(typed: str, card: ModelCard) -> str:
@@ -123,7 +123,7 @@ def check_marks(marks: Sequence[Mark], images: Sequence[GivenImage], card: Model
             raise ConvoyError(
                 f"'{mark.part}' at x={mark.x:g}, y={mark.y:g} lies outside the centre crop of {image.name}, which is "
                 f"all that the net sees: x from {left:.0f} to {right:.0f}, y from {top:.0f} to {bottom:.0f}. "
-                "Give pixels of the image as it is stored, or crop it."
+                "Give pixels of the upright image, or crop it."
             )
     for part, count in Counter(mark.part for mark in marks).items():
         if count < 2:

@@ -3,8 +3,9 @@
 import struct
 from dataclasses import dataclass
 
+EXIF_MARK = b"Exif\0\0"
 _SEQUENTIAL_FRAMES = (0xC0, 0xC1)
-_HUFFMAN_TABLES, _START_OF_SCAN, _RESTART_INTERVAL = 0xC4, 0xDA, 0xDD
+_HUFFMAN_TABLES, _START_OF_SCAN, _RESTART_INTERVAL, _APPLICATION_1 = 0xC4, 0xDA, 0xDD, 0xE1
 _MOST_BLOCKS_IN_A_UNIT = 10
 
 
@@ -23,6 +24,7 @@ class Scan:
     """Where the height and width are in the file."""
     header_at: int
     data_at: int
+    exif: bytes
 
 
 def plain_scan(encoded: bytes) -> Scan | None:
@@ -34,7 +36,7 @@ def plain_scan(encoded: bytes) -> Scan | None:
 
 
 def _find_scan(encoded: bytes) -> Scan | None:
-    position, frame, restart_interval, tables = 2, 0, 0, {}
+    position, frame, restart_interval, tables, exif = 2, 0, 0, {}, b""
     while encoded[position] == 0xFF:
         marker, length = struct.unpack_from(">BH", encoded, position + 1)
         body, end = position + 4, position + 2 + length
@@ -42,6 +44,8 @@ def _find_scan(encoded: bytes) -> Scan | None:
             frame = body
         elif marker == _RESTART_INTERVAL:
             (restart_interval,) = struct.unpack_from(">H", encoded, body)
+        elif marker == _APPLICATION_1 and not exif and encoded.startswith(EXIF_MARK, body):
+            exif = encoded[body:end]
         elif marker == _HUFFMAN_TABLES:
             while body < end:
                 tables[encoded[body]] = body + 1
@@ -49,13 +53,13 @@ def _find_scan(encoded: bytes) -> Scan | None:
             if body > end:
                 return None
         elif marker == _START_OF_SCAN and frame and end < len(encoded):
-            return _describe(encoded, frame, position, end, tables, restart_interval)
+            return _describe(encoded, frame, position, end, tables, restart_interval, exif)
         position = end
     return None
 
 
 def _describe(
-    encoded: bytes, frame: int, header: int, data: int, tables: dict[int, int], restart_interval: int
+    encoded: bytes, frame: int, header: int, data: int, tables: dict[int, int], restart_interval: int, exif: bytes
 ) -> Scan | None:
     bits, height, width, channels = struct.unpack_from(">BHHB", encoded, frame)
     if bits != 8 or channels not in (1, 3) or encoded[header + 4] != channels or not height or not width:
@@ -72,4 +76,4 @@ def _describe(
     if len(blocks) > _MOST_BLOCKS_IN_A_UNIT:
         return None
     unit_height, unit_width = (8 * max(factors) for factors in zip(*samplings, strict=True))
-    return Scan(height, width, unit_height, unit_width, blocks, restart_interval, frame + 1, header, data)
+    return Scan(height, width, unit_height, unit_width, blocks, restart_interval, frame + 1, header, data, exif)

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from convoy_workers.data.manifest import BoxOrigin
+from convoy_workers.data.orientation import NO_TURN, Turn
 from convoy_workers.data.packing.boxes import CORNERS, Annotation, continuous, finite_number
 from convoy_workers.data.packing.classes import class_meanings
 from convoy_workers.data.packing.images import Size
-from convoy_workers.data.packing.naming import WNID, folded
+from convoy_workers.data.packing.naming import folded
 
 # Tools disagree on where pixels start and end, so a pixel too far is no mistake.
 _HARMLESS_OVERHANG = 1
@@ -70,20 +69,20 @@ class BoxFitter:
         self._classes, self._origin = classes, origin
         labels = {name: label for label, name in enumerate(classes)}
         self._labels = {text: labels[name] for text, name in class_meanings(classes).items()}
-        self._is_imagenet = all(map(WNID.fullmatch, classes))
 
-    def fit(self, annotation: Annotation, source: Size, stored: Size, orientation: int = 1) -> FittedBoxes:
+    def fit(self, annotation: Annotation, source: Size, stored: Size, turn: Turn = NO_TURN) -> FittedBoxes:
         fitted = FittedBoxes()
         if not annotation.boxes:
             return fitted
         drawn_on = (annotation.height or source[0], annotation.width or source[1])
         all_corners = continuous([box.corners for box in annotation.boxes], self._origin)
-        is_sideways = drawn_on != source and drawn_on == source[::-1]
-        if is_sideways and orientation >= 5:
-            all_corners, drawn_on = _as_stored(all_corners, drawn_on, orientation), source
-        elif is_sideways:
+        has_size = bool(annotation.height and annotation.width)
+        shape_match = (drawn_on[0] - drawn_on[1]) * (source[0] - source[1]) if has_size else 0
+        if turn.swaps_sides and shape_match < 0:  # by a tool that shows the pixels as they are stored
+            all_corners, drawn_on = turn.corners(all_corners, *drawn_on), turn.sides(*drawn_on)
+        elif drawn_on != source and drawn_on == source[::-1]:
             fitted.doubt = "was drawn on the image turned by a quarter, and no EXIF orientation says which way"
-        elif orientation > 1 and not self._is_imagenet and (orientation < 5 or source[0] == source[1]):
+        elif turn != NO_TURN and not (turn.swaps_sides and shape_match):
             fitted.doubt = "may have been drawn with or without the image's EXIF orientation"
         for (name, written, difficult), corners in zip(annotation.boxes, all_corners.tolist(), strict=True):
             label = self._labels.get(name if name in self._labels else folded(name))
@@ -110,14 +109,6 @@ class BoxFitter:
             for label, corners, difficult in boxes
         ]
         return json.dumps({"boxes": entries}).encode()
-
-
-def _as_stored(corners: np.ndarray, shown: tuple[float, float], orientation: int) -> np.ndarray:
-    """Of boxes that were drawn on the image as a viewer shows it, with its sides swapped."""
-    across, down = corners[:, 1::2], corners[:, ::2]
-    across = shown[0] - across[:, ::-1] if orientation in (7, 8) else across
-    down = shown[1] - down[:, ::-1] if orientation in (6, 7) else down
-    return np.stack([across, down], 2).reshape(-1, 4)
 
 
 def boxes_in_json(entries: Any, size: Size, most_classes: int) -> FittedBoxes:

@@ -1,15 +1,13 @@
 """Checking and shrinking encoded images."""
 
-import io
-from contextlib import suppress
-
 import numpy as np
 import simplejpeg
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from convoy_workers.data.decoding import decode
 from convoy_workers.data.jpeg.cutting import cut_jpeg
 from convoy_workers.data.jpeg.header import plain_scan
+from convoy_workers.data.orientation import turn_in
 
 Size = tuple[int, int]
 """Height and width."""
@@ -24,7 +22,7 @@ class DamagedImageError(Exception):
 
 
 def checked_size(encoded: bytes) -> Size:
-    """The size of an image that training and evaluation are sure to decode."""
+    """The upright size of an image that training and evaluation are sure to decode."""
     if not encoded:
         raise DamagedImageError("the file is empty or missing")
     try:
@@ -37,14 +35,6 @@ def checked_size(encoded: bytes) -> Size:
         raise DamagedImageError(str(error) or type(error).__name__) from error
 
 
-def orientation_of(encoded: bytes) -> int:
-    """EXIF's, of a checked image. Viewers show it as it is stored at 1, and with its sides swapped from 5 on."""
-    with suppress(Exception), Image.open(io.BytesIO(encoded)) as image:
-        if (tag := image.getexif().get(ExifTags.Base.Orientation, 1)) in range(2, 9):
-            return tag
-    return 1
-
-
 def _decoded_size(encoded: bytes) -> Size:
     scan = plain_scan(encoded)
     # Cutting the last pixel out checks every Huffman code on the way there, and leaves the decoder the header.
@@ -52,14 +42,13 @@ def _decoded_size(encoded: bytes) -> Size:
     try:
         # An eighth of the size skips most of the arithmetic and none of the bytes.
         simplejpeg.decode_jpeg(rest, "GRAY", min_height=1, min_width=1, strict=True)
-        height, width, *_ = simplejpeg.decode_jpeg_header(encoded)
     except ValueError as error:
         if any(sign in str(error) for sign in _LOST_PIXELS):
             raise
-        height, width, _ = decode(encoded).shape
     else:
-        if not scan:  # the loader leaves these to Pillow
-            decode(encoded)
+        if scan:  # the loader leaves the others to Pillow
+            return turn_in(scan.exif).sides(scan.height, scan.width)
+    height, width, _ = decode(encoded).shape
     return height, width
 
 

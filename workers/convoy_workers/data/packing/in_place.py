@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from convoy_workers.data.manifest import Manifest, open_dataset
+from convoy_workers.data.orientation import to_decode
 from convoy_workers.data.packing.box_fitting import boxes_in_json
 from convoy_workers.data.packing.classes import ClassList, leading_wnid
 from convoy_workers.data.packing.config import PackConfig
@@ -101,14 +102,16 @@ def _index(path: Path, receipt_file: LocalPath, advance: Advance) -> Receipt:
                 advance(0)
                 details = _details(sample, file)
                 name = printable(str(details.get("filename", sample.key)))
+                original = sample.image.read(file)
                 try:
-                    size = checked_size(encoded := sample.image.read(file))
+                    size = checked_size(encoded := to_decode(name, original))
                 except DamagedImageError as damage:
                     draft.skip(name, damage)
                     continue
                 boxes = boxes_in_json(details.get("boxes") or [], size, _MOST_CLASSES)
                 extent = sample.json if "boxes" in details else ABSENT
-                draft.add(name, encoded, sample.image, _label(sample, file, path), size, extent, boxes)
+                label = _label(sample, file, path)
+                draft.add(name, original, sample.image, label, size, extent, boxes, as_stored=encoded != original)
     except tarfile.TarError as error:
         raise ConvoyError(f"{path} is cut short or damaged ({error}). Download or copy it again.") from error
     return draft.save(receipt_file, path, advance)

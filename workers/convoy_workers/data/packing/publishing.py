@@ -8,7 +8,7 @@ import io
 import json
 import re
 from contextlib import suppress
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 
 import numpy as np
@@ -110,13 +110,16 @@ def _saved(table: np.ndarray) -> bytes:
     return file.getvalue()
 
 
+def _first_rows(receipts: list[Receipt]) -> list[int]:
+    return [*accumulate((len(receipt.rows) for receipt in receipts[:-1]), initial=0)]
+
+
 def _box_tables(receipts: list[Receipt], index: np.ndarray) -> tuple[bytes, bytes]:
     """The saved boxes and source sizes. Each is empty if the split needs none."""
     boxes = np.concatenate([receipt.boxes for receipt in receipts])
     if not len(boxes):
         return b"", b""
-    first_rows = np.searchsorted(index["shard"], np.arange(len(receipts))).astype(np.uint32)
-    boxes["row"] += np.repeat(first_rows, [len(receipt.boxes) for receipt in receipts])
+    boxes["row"] += np.repeat(np.array(_first_rows(receipts), np.uint32), [len(receipt.boxes) for receipt in receipts])
     sizes = np.concatenate([receipt.source_sizes for receipt in receipts])
     were_shrunk = len(sizes) and np.any(sizes != index[["height", "width"]])
     return _saved(boxes), _saved(sizes) if were_shrunk else b""
@@ -162,6 +165,9 @@ def _describe(
         names=store(".names.json", names),
         boxes=store(".boxes.npy", boxes) if boxes else None,
         source_sizes=store(".sizes.npy", source_sizes) if source_sizes else None,
+        as_stored=[
+            first + row for first, each in zip(_first_rows(receipts), receipts, strict=True) for row in each.as_stored
+        ],
     )
 
 

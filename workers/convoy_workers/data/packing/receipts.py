@@ -47,6 +47,8 @@ class Receipt:
     box_faults: list[list[str]]
     """Names and reasons, of the first few."""
     box_fault_count: int
+    as_stored: list[int]
+    """Rows within the shard."""
 
     @classmethod
     def load(cls, file: LocalPath, shard: Path) -> Self | None:
@@ -54,7 +56,7 @@ class Receipt:
         if not (file.exists() and shard.exists()):
             return None
         saved = json.loads(file.read())
-        if saved.pop("stamp") != stamp_of(shard) or not saved.keys() >= _TABLES.keys():
+        if saved.pop("stamp") != stamp_of(shard) or saved.keys() != {"sha256", *vars(ReceiptDraft())}:
             return None
         return cls.of(shard, saved)
 
@@ -80,10 +82,21 @@ class ReceiptDraft:
     source_sizes: list[Size] = field(default_factory=list)
     box_faults: list[list[str]] = field(default_factory=list)
     box_fault_count: int = 0
+    as_stored: list[int] = field(default_factory=list)
 
     def add(
-        self, name: str, encoded: bytes, image: Extent, label: int, size: Size, details: Extent, boxes: FittedBoxes
+        self,
+        name: str,
+        encoded: bytes,
+        image: Extent,
+        label: int,
+        size: Size,
+        details: Extent,
+        boxes: FittedBoxes,
+        as_stored: bool,
     ) -> None:
+        if as_stored:
+            self.as_stored.append(len(self.rows))
         for box in boxes.kept:
             self.boxes.append((len(self.rows), *box))
         for fault in boxes.faults:

@@ -12,12 +12,13 @@ import numpy as np
 from joblib import cpu_count
 
 from convoy_workers.data.manifest import Labelling
+from convoy_workers.data.orientation import NO_TURN, Turn, to_decode, turn_of
 from convoy_workers.data.packing.box_fitting import BoxFitter
 from convoy_workers.data.packing.boxes import read_annotation
 from convoy_workers.data.packing.catalogue import Catalogue, Sample
 from convoy_workers.data.packing.config import PackConfig
 from convoy_workers.data.packing.cuts import cut_val
-from convoy_workers.data.packing.images import DamagedImageError, Size, checked_size, orientation_of, shrink
+from convoy_workers.data.packing.images import DamagedImageError, Size, checked_size, shrink
 from convoy_workers.data.packing.progress import Advance, Pool
 from convoy_workers.data.packing.receipts import Receipt, ReceiptDraft, Shards
 from convoy_workers.data.packing.tars import ABSENT, Extent
@@ -42,7 +43,8 @@ class _Image(NamedTuple):
     encoded: bytes
     size: Size
     source_size: Size
-    orientation: int
+    turn: Turn
+    as_stored: bool
 
 
 @dataclass(frozen=True)
@@ -113,14 +115,15 @@ def _equal_parts(samples: list[Sample], megabytes: float) -> list[tuple[int, int
 def _prepare(short_side: int | None, quality: int | None, samples: list[Sample]) -> list[_Image | DamagedImageError]:
     images: list[_Image | DamagedImageError] = []
     for sample in samples:
-        encoded = sample.image.read()
+        original = sample.image.read()
         try:
-            size = checked_size(encoded)
+            size = checked_size(encoded := to_decode(sample.name, original))
         except DamagedImageError as damage:
             images.append(damage)
         else:
-            orientation = orientation_of(encoded) if sample.boxes else 1
-            images.append(_Image(*shrink(encoded, size, short_side, quality), size, orientation))
+            shrunk, shrunk_size = shrink(encoded, size, short_side, quality)
+            turn, as_stored = turn_of(encoded) if sample.boxes else NO_TURN, shrunk != original and shrunk == encoded
+            images.append(_Image(original if as_stored else shrunk, shrunk_size, size, turn, as_stored))
     return images
 
 
@@ -144,7 +147,7 @@ def _write(
                 draft.skip(sample.name, image)
                 continue
             annotation = read_annotation(sample.boxes, actions=labelling == "actions")
-            boxes = fitter.fit(annotation, image.source_size, image.size, image.orientation)
+            boxes = fitter.fit(annotation, image.source_size, image.size, image.turn)
             if boxes.doubt and labelling != "class":  # or its objects would pass for background
                 draft.skip(sample.name, f"a box {boxes.doubt}")
                 continue
@@ -154,7 +157,7 @@ def _write(
             _append(writer, key, "cls", str(label).encode())
             extent = _append(writer, key, "jpg", image.encoded)
             details = _append(writer, key, "json", fitter.to_json(boxes.kept)) if boxes.kept else ABSENT
-            draft.add(sample.name, image.encoded, extent, label, image.size, details, boxes)
+            draft.add(sample.name, image.encoded, extent, label, image.size, details, boxes, image.as_stored)
             if may_shrink:
                 draft.source_sizes.append(image.source_size)
     return draft.save(plan.receipt, plan.tar.path, advance)
