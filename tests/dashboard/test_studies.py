@@ -60,3 +60,28 @@ def test_the_api_rehearses_a_study_and_reaches_no_file_outside_the_roots(owner, 
         ("/sweep", {"recipe": "vgg-a", "search": warm_starts}, "outside the data roots"),
     ):
         assert cause in owner.api("POST", path, {"data": data} | body).json()["error"]
+
+
+@on_one_database
+def test_a_sweep_is_started_from_its_form(tab, owner, data):
+    tab.get_by_role("link", name="Studies").click()
+    tab.get_by_role("link", name="New sweep").click()
+    tab.get_by_label("Grid", exact=True).fill("optim.lr=0.01, 0.02 seed=1,2")
+    expect(tab.locator("#summary")).to_contain_text("4 trials", timeout=LONG)
+    tab.get_by_label("Size", exact=True).select_option("small")
+    expect(tab.locator("#summary .command")).to_contain_text("--preset small")
+    expect(tab.locator("#summary .command")).to_contain_text("--grid 'optim.lr=0.01, 0.02'")
+    tab.get_by_label("Trials").fill("3")
+    tab.get_by_role("button", name="Submit").click()
+    expect(tab.locator("#job")).to_contain_text("a grid tries every point")
+    tab.get_by_label("Search", exact=True).last.select_option("random")
+    tab.get_by_role("button", name="Submit").click()
+    tab.get_by_role("button", name="Stop").click(timeout=LONG)
+    expect(tab.locator("h1 .state")).to_have_text("stopped", timeout=LONG)
+    sweep = owner.json(f"/api/runs/{tab.url.split('/')[-2]}")
+    search = sweep["spec"]["search"]
+    assert [each["values"] for each in search["dimensions"]] == [[0.01, 0.02], [1, 2]]
+    assert (search["method"], search["trials"], sweep["spec"]["preset"]) == ("random", 3, "small")
+    for run in filter(None, [sweep["run"], *(trial["run"] for trial in sweep["trials"])]):
+        owner.ended(run)
+        owner.api("DELETE", f"/runs/{run}").raise_for_status()

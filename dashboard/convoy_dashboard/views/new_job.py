@@ -11,12 +11,15 @@ from convoy_dashboard.confinement import confine
 from convoy_dashboard.estimate import estimate
 from convoy_dashboard.filters import as_typed
 from convoy_dashboard.index.runs import find
-from convoy_dashboard.job_forms import FORMS, AdaptForm, EvalForm, JobForm, TrainForm
+from convoy_dashboard.job_forms import FORMS
+from convoy_dashboard.job_forms.base import JobForm
+from convoy_dashboard.job_forms.scoring import EvalForm
+from convoy_dashboard.job_forms.training import AdaptForm, RecipeForm, TrainForm
 from convoy_dashboard.models import DataSet, Run
 from convoy_dashboard.search import usable_models
 from convoy_platform import environment
 from convoy_platform.recipes.library import recipe_names, shipped_recipe
-from convoy_platform.specs import SCORING_KINDS, StudySpec, TrainSpec, flatten
+from convoy_platform.specs import SCORING_KINDS, StudySpec, SweepSpec, TrainSpec, flatten
 from convoy_platform.studies.dry_run import dry_run
 from convoy_workers.errors import ConvoyError
 from convoy_workers.evaluation.protocols import METHODS
@@ -30,6 +33,7 @@ TABS = {
     "detect": "Detect",
     "transfer": "Transfer",
     "study": "Study",
+    "sweep": "Sweep",
     "pack": "Pack a data set",
 }
 
@@ -92,7 +96,7 @@ def _form_of(request: HttpRequest, kind: str) -> JobForm:
 
 def _data_for(kind: str) -> list[DataSet]:
     datasets = DataSet.objects.defer("balance").order_by("name")
-    if kind in ("train", "eval", "localize"):
+    if kind in ("train", "sweep", "eval", "localize"):
         datasets = datasets.filter(labelling="class")
     return [each for each in datasets if kind in SCORING_KINDS or each.can_train]
 
@@ -104,7 +108,7 @@ def _offers(form: JobForm, kind: str) -> dict[str, Any]:
         return {"roots": roots, "suggestions": [(name, "") for name in names]}
     datasets = _data_for(kind)
     _offer(form, "data", {each.location: f"{each.name} ({each.classes:,} classes)" for each in datasets})
-    if isinstance(form, TrainForm):
+    if isinstance(form, RecipeForm):
         form.settings["init.warm_start"].help = "A run to copy layers from. Empty: random weights."
     if isinstance(form, EvalForm):
         _offer(form, "protocol", {name: name for name in (*METHODS, "dense+multi-crop", "paper")})
@@ -120,11 +124,13 @@ def _offer(form: JobForm, key: str, choices: dict[str, str]) -> None:
 
 
 def _summary(form: JobForm) -> dict[str, Any]:
-    summary: dict[str, Any] = {"about": shipped_recipe(form.recipe).about if isinstance(form, TrainForm) else None}
+    summary: dict[str, Any] = {"about": shipped_recipe(form.recipe).about if isinstance(form, RecipeForm) else None}
     try:
         spec = confine(form.spec())
         if isinstance(form, AdaptForm):
             return summary
+        if isinstance(spec, SweepSpec):
+            return summary | {"trials": spec.search.size}
         if isinstance(spec, TrainSpec):
             summary["estimate"] = estimate(spec)
         if isinstance(spec, StudySpec):
