@@ -84,6 +84,9 @@ def test_mlflow_serves_each_version_from_its_registry(model, photo, tmp_path, mo
     copy = api.export(other, "mlflow", tmp_path / "copy", name="pets")
     assert copy["uri"] == "models:/pets/2"
     assert not [*(tmp_path / "copy").rglob("*.pkl")]
+    needs = (tmp_path / "copy" / "requirements.txt").read_text()
+    assert "convoy" not in needs and "torch==" in needs
+    assert (tmp_path / "copy" / "code" / "convoy_workers" / "data" / "ilsvrc_wnids.txt").exists()
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking_uri())
     frame = pd.DataFrame({"image": [photo.read_bytes(), b"no image"]})

@@ -1,12 +1,17 @@
-"""Models in MLflow's registry. Each is a weights file and the name of the module that loads it, so none is a pickle."""
+"""Models in MLflow's registry. Each is a weights file and the code that loads it, so none is a pickle."""
 
 import os
 import re
 import warnings
-from importlib.metadata import version
+from importlib.metadata import requires, version
 from pathlib import Path
 from typing import Any
 
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+import convoy_platform
+import convoy_workers
 from convoy_platform.runs.model_references import ResolvedModel
 from convoy_platform.tracking import served_model
 from convoy_platform.tracking.mlflow_record import EXPERIMENTS, brief, connect, experiment_id, tracking_uri
@@ -47,8 +52,16 @@ def _save(model: ResolvedModel, folder: Path) -> None:
         signature=ModelSignature(
             Schema([ColSpec("binary", served_model.INPUT)]), params=ParamSchema([ParamSpec("top", "long", top)])
         ),
-        pip_requirements=[f"convoy-imagenet=={version('convoy-imagenet')}"],
+        # The code travels with the model, since a name that is not Convoy's on PyPI could be anyone's.
+        code_paths=[*convoy_platform.__path__, *convoy_workers.__path__],
+        pip_requirements=_libraries(),
     )
+
+
+def _libraries() -> list[str]:
+    """At the versions that are installed. A local label such as +cpu would match nothing on PyPI."""
+    needed = [each for each in map(Requirement, requires("convoy-imagenet") or ()) if not each.marker]
+    return [f"{each.name}=={Version(version(each.name)).public}" for each in needed]
 
 
 def _add_version(client: Any, name: str, folder: Path, tags: dict[str, str]) -> str:
