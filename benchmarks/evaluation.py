@@ -43,7 +43,7 @@ def first_images(data, count):
 def convoy(data, count, device):
     """Dense and multi-crop each then come from the cache of posteriors, with no pass through the net."""
     world, spec = enter_world(torch.device(device), cpu_count()), build_spec("vgg-d", [{"data": data}])
-    card = model_card(spec, open_dataset(data).manifest)
+    card = model_card(spec, open_dataset(data))
     initialize(net := allocate(card.model, len(card.classes)), spec.init, 0)
     member = Member(prepare_for_scoring(net, world), card, Protocol.of("dense+multi-crop", SCALES))
     return partial(score_split, [member], first_images(data, count), world, "auto")

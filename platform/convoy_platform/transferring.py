@@ -77,7 +77,7 @@ def _plan_training(classifier: str, options: Mapping[str, Any], training: Layer)
         spec = apply_layer(spec, {"subset.drawn": drawn, "subset.seed": scoring.seed})
     elif scoring.test_share:
         spec = apply_layer(spec, {"subset.holdout": scoring.test_share})
-    scoring = check_transfer_for(scoring, dataset, [model_card(spec, dataset.manifest)])
+    scoring = check_transfer_for(scoring, dataset, [model_card(spec, dataset)])
     if spec.init.warm_start:
         check_is_unseen(scoring, dataset, resolve_model(spec.init.warm_start))
     return Training(_unsteered(spec, scoring, training), scoring)

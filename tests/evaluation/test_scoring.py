@@ -108,7 +108,11 @@ def rows_listed(folder, content):
     ],
 )
 def test_a_blacklist_as_people_save_it(tmp_path, content):
-    assert rows_listed(tmp_path, content) == [0, 1]
+    assert rows_listed(tmp_path, content)[0] == [0, 1]
+
+
+def test_lines_of_a_blacklist_that_match_no_image_are_named(tmp_path):
+    assert rows_listed(tmp_path, b"36\n56\ncats/aa.jpg") == ([1], ["56", "cats/aa.jpg"])
 
 
 @pytest.mark.parametrize(

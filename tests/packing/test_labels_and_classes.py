@@ -149,3 +149,16 @@ def test_plain_classes_keep_their_order_and_spelling(packed):
 def test_unusable_class_lists_are_explained(classes, message, packed):
     with pytest.raises(ConvoyError, match=message):
         packed(made.TRAIN_FOLDERS, classes=classes)
+
+
+@pytest.mark.parametrize(
+    ("above", "classes"), [("Our pets:\n", []), ("class\nant\n", ["ant"]), ("Our pets\n", None), ("ant\n", None)]
+)
+def test_a_title_never_becomes_a_class(packed, above, classes):
+    listed = f"{above}dog\ncat\n"
+    files = {"cat/1.jpg": plain(), "dog/1.jpg": plain()}
+    if classes is None:
+        with pytest.raises(ConvoyError, match="If that is a title"):
+            packed(files, classes=listed)
+    else:
+        assert packed(files, classes=listed).manifest.classes == [*classes, "dog", "cat"]

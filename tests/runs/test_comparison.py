@@ -226,3 +226,8 @@ def test_a_change_that_a_resume_undid_is_still_a_departure():
     first = trained(settings={"optim.lr": 0.1, "schedule.max_steps": 5}).spec
     extra = {*compared([trained(earlier_specs=(first,))])["departures"]} - {*compared([trained()])["departures"]}
     assert extra == {"optim.lr was 0.1, not 0.01, before a resume."}
+
+
+@pytest.mark.parametrize(("epochs", "reasons"), [(5, ["It was trained for 5 of its recipe's 74 epochs."]), (90, [])])
+def test_a_shortened_schedule_is_not_set_against_the_paper(epochs, reasons):
+    assert compared([trained(settings={"schedule.epochs": epochs})])["reasons"] == reasons

@@ -12,7 +12,9 @@ from convoy_platform.studies.ledger import OUTRUN, Trial
 from convoy_platform.studies.plots import plot_report
 from convoy_platform.studies.searching import choose_point, read_dimensions, rungs_of, sweep_spec, trial_spec
 from convoy_platform.studies.tables import render_report
+from convoy_workers.data.manifest import open_dataset
 from convoy_workers.evaluation.results import Tally
+from convoy_workers.training.start import model_card
 from tests.helpers import card_of, weights_file
 from tests.studies.by_hand import BRIEF, begin, finish, start_all
 from tests.supervision.by_hand import attempt_of, lose, resubmit_when_due, row_of, work
@@ -151,3 +153,23 @@ def test_a_sweep_in_which_nothing_finishes_has_no_best(tiny_data):
     shown = finish(begin(api.sweep("vgg-a", tiny_data, {"init.bias": [1e38]}, settings=BRIEF, detach=True)))
     assert (shown["best"], shown["best_on_val"], shown["trials"][0]["top1_error"]) == (None, None, None)
     assert plot_report(shown, "png")
+
+
+def test_trials_are_judged_on_images_that_no_warm_start_has_seen(tiny_data, tmp_path):
+    def start(*holdouts):
+        card = None
+        for holdout in holdouts:
+            spec = build_spec("vgg-a", [BRIEF | {"data": tiny_data, "subset.holdout": holdout}])
+            card = model_card(spec, open_dataset(tiny_data), card)
+        return weights_file(tmp_path / f"{holdouts}.safetensors".replace(",", ""), card)
+
+    def holdout(settings, grid="seed=1,2"):
+        base = build_spec("vgg-a", [BRIEF | {"data": tiny_data} | settings])
+        return check_sweep(sweep_spec(base, {"dimensions": read_dimensions([grid], [], [])})).spec.subset.holdout
+
+    assert holdout({"init.warm_start": start(0.2)}) == 0.1
+    assert holdout({"init.warm_start": start(0.05, 0.2)}) == 0.05
+    assert holdout({"init.warm_start": start(0), "subset.holdout": 0.2}) == 0.2
+    for arguments in ([{"init.warm_start": start(0, 0.2)}], [{}, f"init.warm_start=null,{start(0)}"]):
+        with pytest.raises(api.ConvoyError, match="has learnt from the images that would judge"):
+            holdout(*arguments)

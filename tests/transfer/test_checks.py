@@ -4,7 +4,9 @@ from convoy_platform.runs.preflight import transfer as preflight
 from convoy_platform.runs.preflight.transfer import check_transfer
 from convoy_platform.specs import TransferSpec
 from convoy_platform.transferring import plan_transfer
+from convoy_workers.data.manifest import open_dataset
 from convoy_workers.errors import ConvoyError
+from convoy_workers.models.config import Lesson
 from convoy_workers.transfer.protocol import how_scored, in_words
 from tests.helpers import OWN_NET, card_of, make_dataset, weights_file
 from tests.transfer.conftest import CARD, CLASSES, pinned
@@ -145,3 +147,10 @@ def test_a_plan_is_refused_before_any_training(tiny_data, net, options, training
 def test_only_images_with_one_class_are_trained_on(objects, net):
     with pytest.raises(ConvoyError, match="one class an image"):
         plan_transfer({"models": [net], "data": objects, "classifier": "fine-tune"}, {})
+
+
+def test_a_weights_file_is_not_tested_on_what_it_has_learnt_from(one_split, tmp_path):
+    lesson = Lesson(data=open_dataset(one_split).fingerprint, subset={})
+    net = weights_file(tmp_path / "net.safetensors", CARD.model_copy(update={"learnt_from": [lesson]}))
+    with pytest.raises(ConvoyError, match="has learnt from images of the train split"):
+        check_transfer(TransferSpec(models=[net], data=one_split))

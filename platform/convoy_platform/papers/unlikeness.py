@@ -75,6 +75,10 @@ def of_training(net: InputModel, run: Trained | None) -> Iterator[str]:
         yield f"The run is {run.status}, not finished."
     elif run.last_step == run.spec.schedule.max_steps:
         yield f"schedule.max_steps ended it at step {run.last_step}."
+    if (recipe := recipe_of(net)) and not (run.spec.preset or run.spec.method or is_fast(run.spec.recipe)):
+        epochs, usual = run.spec.schedule.epochs, recipe.spec.schedule.epochs
+        if epochs < usual:
+            yield f"It was trained for {epochs} of its recipe's {usual} epochs."
     if net.step != run.last_step:
         yield f"The score is of step {net.step}, not of the run's last checkpoint."
 

@@ -1,15 +1,12 @@
 """MODEL, as users type it: a run id, RUN@best, RUN@STEP, a weights file, hf:REPO or torchvision:NAME."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from convoy_platform.runs import registry
-from convoy_platform.runs.records import RUN_ID, InputModel, read_run_record, read_spec, run_folder
+from convoy_platform.runs.records import RUN_ID, InputModel, read_spec, run_folder
 from convoy_platform.runs.states import UNSETTLED
-from convoy_platform.specs import TrainSpec
-from convoy_workers.data.manifest import Dataset
 from convoy_workers.data.packing.naming import some_of
-from convoy_workers.data.subsets import SubsetConfig
 from convoy_workers.errors import ConvoyError
 from convoy_workers.models.config import ModelCard
 from convoy_workers.storage import Location
@@ -67,16 +64,6 @@ def check_task(reference: str, card: ModelCard, task: str) -> None:
     if (own := card.model.task) != task and (own, task) != ("localize", "classify"):
         mend = f"`convoy {task} train {reference}` makes one of it" if own == "classify" else f"Use `convoy {own} eval`"
         raise ConvoyError(f"{reference} is a {NETS_OF_TASKS[own]}, and not a {NETS_OF_TASKS[task]}. {mend}.")
-
-
-def subsets_learnt_from(model: ResolvedModel, dataset: Dataset) -> Iterator[SubsetConfig]:
-    """For each run on this data set among the net's own and those of its warm starts, latest first."""
-    run = model.record.run
-    while run and (folder := run_folder(run)).record.exists():
-        record, spec = read_run_record(folder), read_spec(folder.attempt(1))
-        if record.data and record.data.fingerprint == dataset.fingerprint and isinstance(spec, TrainSpec):
-            yield spec.subset
-        run = record.inputs[0].run if record.inputs else None
 
 
 def choose_checkpoint(run_id: str, choice: str) -> Checkpoint:

@@ -38,13 +38,12 @@ def wait_for_front[T](row: Row, claim: Callable[[float], T]) -> T:
             if latest is None or (latest.attempt, latest.status) != (row.attempt, Status.QUEUED):
                 raise Outage(f"Attempt {row.attempt} is no longer in the queue.")
             line = in_line(latest.cluster)
-            waiting = [other.id for other in line if other.status == Status.QUEUED]
-            place = waiting.index(row.id) if row.id in waiting else 0
-            # Each looks after the one just ahead, and the first after those that run.
-            for other in line:
-                if other.id == waiting[place - 1] if place else other.status == Status.RUNNING:
-                    settle(other)
+            waiting = [other for other in line if other.status == Status.QUEUED]
+            place = next((place for place, other in enumerate(waiting) if other.id == row.id), 0)
             running = [other for other in line if other.status == Status.RUNNING]
+            # Each looks after the one just ahead, and the first after those that run.
+            for other in [waiting[place - 1]] if place else running:
+                settle(other)
             try:
                 if (first := next((other for other in line if other.status != Status.RUNNING), row)).id != row.id:
                     raise NoRoom(f"Waiting behind {first.id}.")

@@ -107,7 +107,7 @@ def time_training(subject: Subject, world: World) -> Measurement:
 
 def time_scoring(subject: Subject, world: World, protocol: Protocol) -> Measurement:
     config, dataset = subject.config, open_dataset(subject.config.data)
-    card = model_card(config, dataset.manifest)
+    card = model_card(config, dataset)
     net = allocate(card.model, len(card.classes))
     initialize(net, config.init, config.seed)
     member = Member(prepare_for_scoring(net, world), card, protocol)

@@ -64,10 +64,15 @@ def training_splits(
         line = _evenly_by_class(train)
     trained_on = line[: subset.trained_on(len(line))]
     if subset.holdout:
-        held_out, contents = line[-subset.held_out(len(line)) :], train.contents
-        unseen = held_out[~np.isin(contents[held_out], contents[trained_on])]
-        val = replace(train.part(unseen if len(unseen) else held_out), name=HOLDOUT)
+        held_out = without_copies(line[-subset.held_out(len(line)) :], trained_on, train.contents)
+        val = replace(train.part(held_out), name=HOLDOUT)
     return train.part(trained_on), val
+
+
+def without_copies(held_out: np.ndarray, trained_on: np.ndarray, contents: np.ndarray) -> np.ndarray:
+    """The held-out rows whose contents are not trained on; or all of them, if that leaves none."""
+    unseen = held_out[~np.isin(contents[held_out], contents[trained_on])]
+    return unseen if len(unseen) else held_out
 
 
 def has_val(dataset: Dataset, task: str) -> bool:

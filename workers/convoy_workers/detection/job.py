@@ -43,7 +43,8 @@ def detect(config: DetectConfig, attempt: AttemptFolder, world: World) -> Outcom
     judged = judge(found, split.boxes, config.rule, shrinkage_of(dataset, split))
     written = judged.found.copy()
     written["row"] = split.source_rows[written["row"]]
-    patiently(lambda: attempt.detections.write(detections_csv(written, classes, dataset, config.split)))
+    table = detections_csv(written, classes, dataset, config.split)
+    patiently(lambda: attempt.detections.write(table))
     report = _report(judged, split, classes, names, dataset.sample_names(config.split))
     about = {"data": config.data, "split": config.split, "models": [*config.models]}
     outcome = finish(attempt, [judged.score(protocol, method=method)], report, **about)

@@ -9,8 +9,8 @@ from convoy_workers.data.packing.tables import read_rows
 from convoy_workers.errors import ConvoyError
 
 
-def blacklisted_rows(file: SourceFile, image_names: list[str]) -> list[int]:
-    """A line is the number of an ILSVRC validation image, from 1, or an image's name. The split may lack some."""
+def blacklisted_rows(file: SourceFile, image_names: list[str]) -> tuple[list[int], list[str]]:
+    """Also the lines that match no image. A line is the number of an ILSVRC validation image, from 1, or a name."""
     rows_called: dict[str, list[int]] = defaultdict(list)
     whole_names = set()
     for row, name in enumerate(image_names):
@@ -20,7 +20,7 @@ def blacklisted_rows(file: SourceFile, image_names: list[str]) -> list[int]:
         if match := OFFICIAL_VAL_IMAGE.fullmatch(endings[-1]):
             rows_called[str(int(match[1]))].append(row)
 
-    rows = set()
+    rows, unmatched = set(), []
     for line, cells in read_rows(file, split_on_spaces=False):
         if len(cells) > 1 or re.fullmatch(r"\d+([\s,;]+\d+)+", cells[0]):
             raise ConvoyError(f"{file}, line {line}: write one image's number or name on each line, and nothing else.")
@@ -33,8 +33,9 @@ def blacklisted_rows(file: SourceFile, image_names: list[str]) -> list[int]:
                 "Give its folder too."
             )
         rows.update(found)
+        unmatched += [] if found else cells
     if not rows:
         raise ConvoyError(f"{file} lists no image of this split, whose names are like {image_names[0]}.")
     if len(rows) == len(image_names):
         raise ConvoyError(f"{file} lists every image of this split, so none would be scored.")
-    return sorted(rows)
+    return sorted(rows), unmatched

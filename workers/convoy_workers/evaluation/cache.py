@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 import convoy_workers
 from convoy_workers.data.net_input import Normalizer
-from convoy_workers.evaluation.cache_folder import CacheFolder
+from convoy_workers.evaluation.cache_folder import CacheFolder, bytes_of_posteriors
 from convoy_workers.evaluation.posteriors import Member, Task, tasks_of
 from convoy_workers.models.catalog import BUILDERS, own_nets
 from convoy_workers.models.config import ModelCard
@@ -37,7 +37,7 @@ class CachedPosteriors:
     def mark_used(self, images: int) -> None:
         with suppress(OSError):
             for (member, _), entry in self._entries.items():
-                self._cache.mark_used(entry, images * len(member.card.classes) * 4)
+                self._cache.mark_used(entry, bytes_of_posteriors(images, len(member.card.classes)))
 
     def load(self, block_digest: str) -> dict[Task, Tensor]:
         found = {task: self._cache.read_block(entry, block_digest) for task, entry in self._entries.items()}

@@ -62,3 +62,7 @@ class CacheFolder:
 
 def posterior_cache_beside(runs: Location) -> CacheFolder:
     return CacheFolder(runs.parent / "posteriors")
+
+
+def bytes_of_posteriors(images: int, classes: int) -> int:
+    return images * classes * np.float32().nbytes

@@ -1,6 +1,7 @@
 """The papers' nets with a head that answers boxes. Outside training, calling one still classifies a crop."""
 
 import copy
+from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Collection
 
@@ -17,7 +18,7 @@ CONVOLUTIONS_SHARE = 0.1
 """Of their gradient, in VGG's localiser. At the hidden layers' rate, their units die."""
 
 
-class BoxNet(Net):
+class BoxNet(Net, ABC):
     def __init__(self, base: Net, config: ModelConfig) -> None:
         super().__init__(base.features, base.hidden, base.fc8, base.window)
         self._depth = base.depth
@@ -29,13 +30,13 @@ class BoxNet(Net):
     def depth(self) -> int:
         return self._depth
 
+    @abstractmethod
     def maps(self, images: Tensor, fine: bool) -> tuple[Tensor, Tensor]:
         """At each position, the class scores, and four offsets for all classes or for each."""
-        raise NotImplementedError
 
+    @abstractmethod
     def start_head(self, copied: Collection[str]) -> None:
         """Once the warm start's layers are in. At first, every window answers with itself."""
-        raise NotImplementedError
 
 
 class Localizer(BoxNet):

@@ -2,6 +2,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
+from convoy_workers.data.subsets import SubsetConfig
 from convoy_workers.settings import CommaSeparated, Settings, as_list
 
 
@@ -60,6 +61,12 @@ class PixelConfig(Settings):
     """Divides what remains. By default the warm start's, or else 1."""
 
 
+class Lesson(BaseModel):
+    data: str
+    """The data set's fingerprint."""
+    subset: SubsetConfig
+
+
 class ModelCard(BaseModel):
     """All that is needed to rebuild a net from its weights and to feed it as it was fed in training."""
 
@@ -71,6 +78,11 @@ class ModelCard(BaseModel):
     pixel_std: PixelStd = (1, 1, 1)
     """The net takes (0-255 RGB pixels - pixel_mean) / pixel_std."""
     train_scale: tuple[int, int]
+    learnt_from: list[Lesson] = []
+    """Its own training and that of its warm starts, latest first. Empty for an imported net."""
+
+    def subsets_of(self, fingerprint: str) -> list[SubsetConfig]:
+        return [lesson.subset for lesson in self.learnt_from if lesson.data == fingerprint]
 
     @property
     def outputs(self) -> list[str]:

@@ -53,7 +53,7 @@ class Trainer:
         self.config, self.world = config, world
         dataset = open_dataset(config.data)
         warm_start = read_card(attempt.run.input_weights()) if config.init.warm_start else None
-        self.card = model_card(config, dataset.manifest, warm_start)
+        self.card = model_card(config, dataset, warm_start)
         train_split, self.val_split = training_splits(dataset, config.subset, config.model.task)
         self.task, augment, side = None, config.augment, config.model.crop
         if config.model.head in BOX_TASKS:

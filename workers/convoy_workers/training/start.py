@@ -8,12 +8,12 @@ from functools import partial
 import safetensors.torch
 from torch import Tensor, nn
 
-from convoy_workers.data.manifest import Manifest
+from convoy_workers.data.manifest import Dataset
 from convoy_workers.errors import Outage
 from convoy_workers.models.batch_norm import add_batch_norm
 from convoy_workers.models.box_nets import BoxNet, Localizer, freeze
 from convoy_workers.models.catalog import allocate
-from convoy_workers.models.config import ModelCard
+from convoy_workers.models.config import Lesson, ModelCard
 from convoy_workers.models.initialization import initialize
 from convoy_workers.models.net import weight_layers
 from convoy_workers.models.warm_start import copy_layers, layers_to_copy
@@ -35,8 +35,9 @@ class Start:
     """The checkpoint's weights file. It differs from `net` where the weights are averaged or folded."""
 
 
-def model_card(config: TrainConfig, manifest: Manifest, warm_start: ModelCard | None = None) -> ModelCard:
+def model_card(config: TrainConfig, dataset: Dataset, warm_start: ModelCard | None = None) -> ModelCard:
     """Copied layers go on getting the input that they were trained on."""
+    manifest, lesson = dataset.manifest, Lesson(data=dataset.fingerprint, subset=config.subset)
     return ModelCard(
         model=config.model.model_copy(update={"classes": len(manifest.classes)}),
         classes=manifest.classes,
@@ -44,6 +45,7 @@ def model_card(config: TrainConfig, manifest: Manifest, warm_start: ModelCard | 
         pixel_mean=config.pixels.mean or (warm_start or manifest).pixel_mean,
         pixel_std=config.pixels.std or (warm_start.pixel_std if warm_start else (1, 1, 1)),
         train_scale=config.augment.scale,
+        learnt_from=[lesson, *(warm_start.learnt_from if warm_start else [])],
     )
 
 

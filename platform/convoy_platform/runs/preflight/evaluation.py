@@ -12,6 +12,7 @@ from convoy_platform.specs import EvalSpec
 from convoy_workers.data.manifest import Dataset, PackedSplit, open_dataset
 from convoy_workers.data.packing.naming import some_of
 from convoy_workers.errors import ConvoyError, blaming
+from convoy_workers.evaluation.cache_folder import bytes_of_posteriors
 from convoy_workers.evaluation.config import BLACKLISTED_ROWS
 from convoy_workers.evaluation.protocols import Protocol
 from convoy_workers.models.config import ModelCard
@@ -25,11 +26,11 @@ def check_evaluation(spec: EvalSpec) -> Checked:
         dataset.check_files(spec.split)
         check_labelling(dataset, "classify")
     check_cluster(spec)
-    blacklist, files = check_blacklist(spec.blacklist, dataset, spec.split)
+    blacklist, files, notices = check_blacklist(spec.blacklist, dataset, spec.split)
 
     with blaming("models"):
         inputs, split = resolve_ensemble(spec.models, "classify"), dataset.open_split(spec.split)
-    notices = check_classes(inputs[0], dataset, split)
+    notices += check_classes(inputs[0], dataset, split)
     protocols = spec.per_model or choose_protocols([model.record for model in inputs], spec.protocol, spec.scales)
     longest = longest_image(split)
     for model, protocol in zip(inputs, protocols, strict=True):
@@ -41,7 +42,8 @@ def check_evaluation(spec: EvalSpec) -> Checked:
         "per_model": protocols,
         "blacklist": blacklist,
     }
-    posterior_bytes = 4 * len(split) * len(inputs[0].card.classes) * sum(len(each.views) for each in protocols)
+    views = sum(len(each.views) for each in protocols)
+    posterior_bytes = views * bytes_of_posteriors(len(split), len(inputs[0].card.classes))
     if spec.cache and posterior_bytes > environment.cache_bytes():
         pinned["cache"] = False
         notices.append(f"Its posteriors take {posterior_bytes / 1e9:.3g} GB, over CONVOY_CACHE_GB, and are not kept.")
@@ -81,10 +83,10 @@ def check_views(card: ModelCard, protocol: Protocol, longest: tuple[int, int]) -
 
 
 @blaming("blacklist")
-def check_blacklist(given: str | None, dataset: Dataset, split: str) -> tuple[str | None, dict[str, bytes]]:
-    """Its absolute path, and the file that the run keeps."""
+def check_blacklist(given: str | None, dataset: Dataset, split: str) -> tuple[str | None, dict[str, bytes], list[str]]:
+    """Its absolute path, the file that the run keeps, and notices."""
     if not given:
-        return None, {}
+        return None, {}, []
     from convoy_workers.data.packing.scanning import SourceFile
     from convoy_workers.evaluation.blacklist import blacklisted_rows
 
@@ -92,5 +94,6 @@ def check_blacklist(given: str | None, dataset: Dataset, split: str) -> tuple[st
         raise ConvoyError(f"There is no blacklist file at {file}.")
     if file.stat().st_size > MAX_BLACKLIST_BYTES:
         raise ConvoyError(f"{file} is over the {MAX_BLACKLIST_BYTES:,} bytes that a blacklist may have.")
-    rows = blacklisted_rows(SourceFile.on_disk(file), dataset.sample_names(split))
-    return str(file), {BLACKLISTED_ROWS: json.dumps(rows).encode()}
+    rows, unmatched = blacklisted_rows(SourceFile.on_disk(file), dataset.sample_names(split))
+    notices = [f"The blacklist has lines that match no image of {split}: {some_of(unmatched)}."] if unmatched else []
+    return str(file), {BLACKLISTED_ROWS: json.dumps(rows).encode()}, notices

@@ -23,10 +23,10 @@ def check_localization(spec: LocalizeSpec) -> Checked:
         check_labelling(dataset, "localize")
         split = split_for("localize", dataset, spec.split)
     check_cluster(spec)
-    blacklist, files = check_blacklist(spec.blacklist, dataset, spec.split)
+    blacklist, files, notices = check_blacklist(spec.blacklist, dataset, spec.split)
     with blaming("models"):
         localizers = resolve_ensemble(spec.models, "localize")
-    notices = check_classes(localizers[0], dataset, split)
+    notices += check_classes(localizers[0], dataset, split)
     spec = check_localization_for(spec, dataset, [model.card for model in localizers])
 
     with blaming("classifiers"):

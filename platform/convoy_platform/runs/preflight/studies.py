@@ -107,9 +107,10 @@ def _check_task(job: TaskSpec, dataset: Dataset, cards: list[ModelCard]) -> Task
 def check_sweep(spec: SweepSpec) -> Checked:
     with blaming("data"):
         dataset = open_dataset(spec.data)
-        holdout = spec.subset.holdout or min(HOLDOUT_SHARE, MOST_HELD_OUT / dataset.describe_split("train").samples)
+        usual_holdout = min(HOLDOUT_SHARE, MOST_HELD_OUT / dataset.describe_split("train").samples)
     if spec.model.head != "classes":
         raise ConvoyError("A sweep is for classifiers. To vary a localiser's or detector's settings, write a study.")
+    holdout = spec.subset.holdout or _unseen_holdout(spec, dataset, usual_holdout)
     spec = spec.model_copy(update={"subset": spec.subset.model_copy(update={"holdout": holdout})})
     dimensions = tuple(_typed(spec, each) for each in spec.search.dimensions)
     search = spec.search.model_copy(update={"dimensions": dimensions})
@@ -134,6 +135,22 @@ def check_sweep(spec: SweepSpec) -> Checked:
                 passed.add((trial.model, trial.init))
     notices = dict.fromkeys(notice for each in checked.values() for notice in each.notices)
     return Checked(spec, DataFacts.of(dataset), notices=[*notices])
+
+
+@blaming("init.warm_start")
+def _unseen_holdout(spec: SweepSpec, dataset: Dataset, usual: float) -> float:
+    """A smaller holdout lies within a larger one."""
+    varied = (each.values for each in spec.search.dimensions if each.key == "init.warm_start")
+    shares = [usual]
+    for start in filter(None, next(varied, [spec.init.warm_start])):
+        shares += (subset.holdout for subset in resolve_model(str(start)).card.subsets_of(dataset.fingerprint))
+        if not min(shares):
+            raise ConvoyError(
+                f"{start} has learnt from the images that would judge the trials, which favours those that change it "
+                f"least. Start from a net that was trained with --set subset.holdout={usual:.3g}, or give the sweep "
+                "that setting to go on regardless."
+            )
+    return min(shares)
 
 
 def _pinned(model: str | None) -> str | None:

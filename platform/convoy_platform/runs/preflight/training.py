@@ -1,7 +1,7 @@
 import numpy as np
 
 from convoy_platform.recipes.library import recipe_names, shipped_recipe
-from convoy_platform.runs.model_references import ResolvedModel, resolve_model, subsets_learnt_from
+from convoy_platform.runs.model_references import ResolvedModel, resolve_model
 from convoy_platform.runs.preflight.common import Checked, check_cluster, check_labelling, data_notices, unboxed_notices
 from convoy_platform.runs.preflight.detection import check_proposals
 from convoy_platform.runs.records import DataFacts, run_folder
@@ -50,7 +50,7 @@ def check_training(spec: TrainSpec | DoctorSpec) -> Checked:
 
 
 def _seen_by(warm_start: ResolvedModel, dataset: Dataset, holdout: float) -> str | None:
-    subsets = [*subsets_learnt_from(warm_start, dataset)]
+    subsets = warm_start.card.subsets_of(dataset.fingerprint)
     if any(subset.holdout < holdout for subset in subsets):
         return (
             "Warning: the warm start has learnt from the held-out images, so their error is too low. "
@@ -82,7 +82,7 @@ def check_net(spec: TrainingJob, dataset: Dataset, warm_start: ModelCard | None)
         )
     if len(manifest.classes) < 2 and spec.model.task != "detect":
         raise ConvoyError(f"{dataset.folder} has a single class, and training needs two or more.")
-    card = model_card(spec, manifest, warm_start)
+    card = model_card(spec, dataset, warm_start)
     with blaming("model.name"):
         check_scores(card.model, len(card.classes))
     check_init(outline(card.model, len(card.classes)), card.model.name, spec.init)

@@ -3,7 +3,7 @@ from typing import Any
 
 import numpy as np
 
-from convoy_platform.runs.model_references import ResolvedModel, check_task, resolve_model, subsets_learnt_from
+from convoy_platform.runs.model_references import ResolvedModel, check_task, resolve_model
 from convoy_platform.runs.preflight.common import Checked, check_cluster, data_notices
 from convoy_platform.runs.preflight.evaluation import check_views, longest_image
 from convoy_platform.runs.records import DataFacts
@@ -224,7 +224,7 @@ def _seen_before(card: ModelCard, manifest: Manifest) -> str | None:
 
 
 def _draws_of(model: ResolvedModel, dataset: Dataset) -> Iterator[dict[str, Any] | None]:
-    return (_draw_of(subset, dataset) for subset in subsets_learnt_from(model, dataset))
+    return (_draw_of(subset, dataset) for subset in model.card.subsets_of(dataset.fingerprint))
 
 
 def _draw_of(subset: SubsetConfig, dataset: Dataset) -> dict[str, Any] | None:

@@ -160,6 +160,12 @@ def _settle_classes(splits: dict[str, list[Sample]], from_files: set[str], liste
 def refuse_unlisted(used: Collection[str], listed: ClassList) -> None:
     if unknown := [name for name in in_label_order(used) if name not in listed.words]:
         raise ConvoyError(f"The --classes file does not list {some_of(unknown)}. Add them, or remove their images.")
+    first = next(iter(listed.words))
+    if listed.may_have_title and listed.words.keys() - used == {first}:
+        raise ConvoyError(
+            f"Every line of the --classes file has images but the first, '{first}'. If that is a title, remove it. "
+            "If it is a class, write the heading `class` above it."
+        )
 
 
 def _refuse_misspellings(split: str, only_here: list[str], only_in_train: list[str]) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from convoy_workers.data.packing.catalogue import Sample
 from convoy_workers.data.packing.config import PackConfig
 from convoy_workers.data.packing.naming import some_of
+from convoy_workers.data.subsets import without_copies
 from convoy_workers.errors import ConvoyError
 
 
@@ -33,9 +34,8 @@ def cut_val(splits: dict[str, list[Sample]], config: PackConfig) -> dict[str, li
         originals, ranks = _originals(samples), random.permutation(len(samples))
         line = np.lexsort((ranks, ranks[originals]))  # copies stand together
         # Drawn from opposite ends, so that a smaller train split lies within a larger one.
-        val, train = line[:in_val], line[len(samples) - in_train :]
-        if (unseen := val[~np.isin(originals[val], originals[train])]).size:
-            val = unseen
+        train = line[len(samples) - in_train :]
+        val = without_copies(line[:in_val], train, originals)
         for split, places in (("train", train), ("val", val)):
             cut[split] += [samples[place] for place in np.sort(places)]
     if not cut["val"]:
