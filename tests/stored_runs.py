@@ -20,7 +20,7 @@ def write_checkpoint(attempt, step):
     (checkpoint_folder(attempt.run, attempt.number, step) / RECORD_FILE).write(record.model_dump_json())
 
 
-def copy_of_run(folder, settings=None, wrong=None, images=None, data=None, outcome=None):
+def copy_of_run(folder, settings=None, wrong=None, images=None, data=None, outcome=None, inputs=()):
     """`wrong` is the top-1 and the top-5 count."""
     run_id = f"copy-{secrets.token_hex(4)}"
     draft = shutil.copytree(folder, folder.with_name(f".{run_id}"))
@@ -28,6 +28,7 @@ def copy_of_run(folder, settings=None, wrong=None, images=None, data=None, outco
     edit(
         draft / "run.json", lambda run: run | {"id": run_id, "created": time.time(), "data": run["data"] | (data or {})}
     )
+    edit(draft / "run.json", lambda run: run | {"inputs": [*inputs] or run["inputs"]})
     edit(attempt / "attempt.json", lambda record: record | {"spec": overlay(record["spec"], settings or {})})
     edit(attempt / "outcome.json", lambda ended: ended | (outcome or {}))
     tally = dict(zip(("top1_wrong", "top5_wrong"), wrong or (), strict=False)) | ({"images": images} if images else {})

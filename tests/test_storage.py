@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from convoy_workers.errors import ConvoyError
 from convoy_workers.history import read_curves
 from convoy_workers.run_folder import RunFolder
-from convoy_workers.storage import locate, patiently
+from convoy_workers.storage import locate, patiently, s3
 from convoy_workers.training.loop import train
 from convoy_workers.world import World
 from tests.helpers import last_weights, run_in, tiny_config
@@ -183,3 +183,17 @@ def test_patience_is_a_time_and_not_a_number_of_tries(monkeypatch):
 
     with pytest.raises(OSError, match="2"):
         patiently(fail_slowly)
+
+
+def test_a_configured_region_serves_where_aws_cannot_be_asked(monkeypatch):
+    def unreachable(bucket):
+        raise OSError("no route")
+
+    monkeypatch.setattr("pyarrow.fs.resolve_s3_region", unreachable)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_REGION", "us-gov-west-1")
+    assert s3._connect.__wrapped__("lab", "anonymous=true", None).region == "us-gov-west-1"
+    for name in ("AWS_REGION", "AWS_DEFAULT_REGION"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(OSError, match="no route"):
+        s3._connect.__wrapped__("lab", "anonymous=true", None)

@@ -33,6 +33,7 @@ LABELS = {
     "data": "Data set",
     "preset": "Size",
     "dest": "Destination",
+    "asha": "ASHA",
     "init.warm_start": "Warm start",
     "init": "First weights",
     "augment": "Augmentation",

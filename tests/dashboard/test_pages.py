@@ -157,6 +157,16 @@ def test_runs_are_compared_with_their_spread_over_seeds(owner, add_copy):
     assert [(trace["x"][-1], "spread" in trace) for trace in traces] == [(78, True), (78, False)]
 
 
+def test_seeds_are_pooled_only_where_their_warm_starts_are_alike(owner, add_copy):
+    def started_from(seed, name):
+        source = {"run": f"{name}-0000000{seed}", "step": 1, "model": {"name": name}, "train_scale": [256, 256]}
+        return add_copy(settings={"seed": seed, "init.warm_start": f"{source['run']}@1"}, inputs=[source])
+
+    runs = [started_from(1, "vgg-a"), started_from(2, "vgg-a"), started_from(3, "vgg-b")]
+    traces = owner.json("/compare/charts", run=runs, seeds=1)["charts"]["top1_error"]["traces"]
+    assert ["spread" in trace for trace in traces] == [True, False]
+
+
 def test_only_comparable_runs_rank_among_the_papers_rows(owner, add_copy):
     paper = shipped_recipe("googlenet").spec.model_dump(mode="json", exclude={"data", "name"})
     imagenet = {"classes": 1000, "classes_sha256": ILSVRC_CLASSES_SHA256, "splits": ILSVRC_IMAGES}

@@ -3,6 +3,10 @@ import csv
 import pytest
 
 from convoy_platform import api
+from convoy_platform.runs.preflight.common import data_notices
+from convoy_platform.runs.preflight.evaluation import check_evaluation
+from convoy_platform.specs import EvalSpec
+from convoy_workers.data.manifest import open_dataset
 from tests.command import convoy, refusal
 from tests.helpers import card_of, make_dataset, weights_file
 
@@ -43,3 +47,17 @@ def test_labels_are_matched_by_class_and_not_by_position(tmp_path):
     assert "3 of the net's 7 classes" in run.logs()[0]
     images = run.report()["worst_images"]
     assert images and all(image["true_class"] in image["image"] for image in images)
+
+
+def test_posteriors_that_would_overflow_the_cache_are_not_kept(tiny_data, tmp_path, monkeypatch):
+    spec = EvalSpec(models=[weights_file(tmp_path / "weights", card_of("vgg-a", CLASSES))], data=tiny_data)
+    for gigabytes, is_kept in (("0.000000645", True), ("0.000000643", False)):  # 23 images x 7 classes x 4 bytes
+        monkeypatch.setenv("CONVOY_CACHE_GB", gigabytes)
+        checked = check_evaluation(spec)
+        assert checked.spec.cache == is_kept != any("not kept" in notice for notice in checked.notices)
+
+
+def test_large_photographs_get_a_hint_to_pack_them_smaller(tiny_data, monkeypatch):
+    assert data_notices(open_dataset(tiny_data), 256) == []
+    monkeypatch.setattr("convoy_platform.runs.preflight.common.LARGE_IMAGE_BYTES", 100)
+    assert "--short-side 512" in data_notices(open_dataset(tiny_data), 256)[0]

@@ -37,6 +37,14 @@ compute: {{precision: fp32}}
 resources: {{device: cpu}}
 log_every_steps: 2
 """
+STUDY = """\
+nets:
+  narrow: {extends: spec.yaml, seed: 1}
+  undropped: {extends: spec.yaml, model.dropout: 0}
+claims:
+  Dropout helps: [narrow, undropped]
+"""
+CONDUCTED = ("status", "rows", "claims", "trials", "best")
 
 
 def batch_rows(data):
@@ -48,6 +56,11 @@ def fill(home):
     (home / "spec.yaml").write_text(SPEC)
     trained = api.train(home / "spec.yaml", data)
     scored = api.evaluate(trained, data=data, protocol="center", precision="fp32")
+    (home / "study.yaml").write_text(STUDY)
+    conducted = [api.study(home / "study.yaml", data), api.sweep(home / "spec.yaml", data, grid={"seed": [1, 2]})]
+    for run in reversed(api.runs(kind=None)):  # their reports outlive their runs, which would double the sample
+        if run.show()["parent"]:
+            run.delete()
     psutil.wait_procs(psutil.Process().children(recursive=True), timeout=60)
     shown = trained.show()
     return {
@@ -55,6 +68,9 @@ def fill(home):
         "eval": scored.id,
         "shown": {key: shown[key] for key in ("status", "step", "epoch", "lr", "top1_error", "images", "checkpoints")},
         "curves": {name: list(trained.curves()[name].items()) for name in ("train_loss", "loss", "lr")},
+        "conducted": {
+            run.id: {key: value for key, value in run.show().items() if key in CONDUCTED} for run in conducted
+        },
         "batch_rows": batch_rows(data),
     }
 

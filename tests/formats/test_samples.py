@@ -69,14 +69,21 @@ def test_the_spec_file_means_what_the_run_recorded(home, run):
 def test_the_runs_show_their_figures(expected, home, has_database):
     if not has_database:
         (home / "convoy.db").unlink()
-    assert len(run_table().all()) == 2 * has_database
-    trained, scored = api.runs(kind=None)
+    assert len(run_table().all()) == 4 * has_database
+    trained, scored, _, _ = api.runs(kind=None)
     assert (trained.id, scored.id) == (expected["train"], expected["eval"])
     assert expected["shown"].items() <= trained.show().items()
     assert all(trained.curves()[name] == dict(points) for name, points in expected["curves"].items())
     assert trained.logs()[-1].endswith("Finished.")
     assert scored.show()["top1_error"] == expected["shown"]["top1_error"]
     assert len(scored.report()["classes"]) == 3
+
+
+def test_the_study_and_the_sweep_show_their_results(expected):
+    study, sweep = (api.Run(run).show() for run in expected["conducted"])
+    assert [len(study["rows"]), len(study["claims"]), len(sweep["trials"])] == [2, 1, 2]
+    for shown in (study, sweep):
+        assert expected["conducted"][shown["run"]].items() <= json.loads(json.dumps(shown)).items()
 
 
 def test_the_weights_score_as_they_did(data, run):
@@ -140,6 +147,8 @@ NEWER = {"format": 1000}
         ("runs/vgg*/attempts/*/checkpoints/*/checkpoint.json", NEWER),
         ("runs/vgg*/attempts/*/journal/*.json", NEWER),
         ("runs/eval*/attempts/*/report.json", NEWER),
+        ("runs/*/plan.json", NEWER),
+        ("runs/*/attempts/*/trials.json", NEWER),
     ],
     ids=str,
 )
@@ -148,6 +157,7 @@ def test_a_newer_file_is_refused_by_name(expected, home, data, files, change):
     trained, scored = api.Run(expected["train"]), api.Run(expected["eval"])
     with pytest.raises(ConvoyError, match=f"{re.escape(str(file))} was written by a newer Convoy. Upgrade"):
         open_dataset(data), trained.show(), trained.curves(), scored.report()
+        [api.Run(run).show() for run in expected["conducted"]]
 
 
 @pytest.mark.parametrize("change", [NEWER, {"model.later_setting": 1}], ids=str)
