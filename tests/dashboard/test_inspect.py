@@ -28,6 +28,8 @@ def test_parts_are_marked_by_clicking_and_a_viewer_sees_the_result(tab, site, ow
     tab.get_by_role("link", name="Inspect", exact=True).click()
     tab.get_by_role("link", name="Correspondence", exact=True).click()
     (turned := Image.Exif())[0x0112] = 6
+    tab.get_by_label("Images").set_input_files([photo("n01440764_18.JPEG", exif=turned)])
+    expect(tab.locator(".picture img")).to_have_js_property("height", 156)
     tab.get_by_label("Images").set_input_files([photo("<b>é.jpg"), photo("turned.jpg", 1, exif=turned)])
     pictures = tab.locator(".picture")
     expect(pictures.first.locator("img")).to_have_js_property("height", 156)

@@ -66,6 +66,8 @@ def test_the_api_rehearses_a_study_and_reaches_no_file_outside_the_roots(owner, 
 def test_a_sweep_is_started_from_its_form(tab, owner, data):
     tab.get_by_role("link", name="Studies").click()
     tab.get_by_role("link", name="New sweep").click()
+    tab.get_by_label("Grid", exact=True).fill("optim.lx=1,2")
+    expect(tab.locator("#summary")).to_contain_text("Did you mean optim.lr?", timeout=LONG)
     tab.get_by_label("Grid", exact=True).fill("optim.lr=0.01, 0.02 seed=1,2")
     expect(tab.locator("#summary")).to_contain_text("4 trials", timeout=LONG)
     tab.get_by_label("Size", exact=True).select_option("small")

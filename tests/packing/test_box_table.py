@@ -53,7 +53,7 @@ def test_any_box_ends_inside_the_image_or_is_reported(all_corners, size, origin)
     assert len(fitted.kept) + sum("dropped" in fault for fault in fitted.faults) == len(all_corners)
     for _, (left, top, right, bottom), _ in fitted.kept:
         assert 0 <= left < right <= size[1] and 0 <= top < bottom <= size[0]
-    assert boxes_in_json(json.loads(fitter.to_json(fitted.kept))["boxes"], size, 1).kept == fitted.kept
+    assert boxes_in_json(json.loads(json.dumps(fitter.for_json(fitted.kept))), size, 1).kept == fitted.kept
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from convoy_workers.data.decoding import decode
 from convoy_workers.data.packing.scanning import MOST_NESTED_ARCHIVES
+from convoy_workers.data.packing.verify import verify
 from convoy_workers.data.reading import read_image
 from convoy_workers.data.subsets import SubsetConfig, training_splits
 from convoy_workers.errors import ConvoyError
@@ -19,6 +20,7 @@ from tests.packing.sources import (
     encode,
     noise,
     plain,
+    run_pack,
     stored,
     tar_of,
     xml,
@@ -98,9 +100,11 @@ def test_boxes_are_found_in_a_wrapper_and_after_a_mark_and_a_blank_line(packed):
     assert boxes_by_name(dataset) == {"a/1.jpg": [("a", 1, 2, 10, 10, False)]}
 
 
+@pytest.mark.parametrize("image_format", ["JPEG", "TIFF"])
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
-def test_a_box_drawn_on_a_portrait_photograph_lands_on_its_object(packed, orientation):
-    image, encoded = photograph(orientation)
+def test_a_box_drawn_on_a_portrait_photograph_lands_on_its_object(packed, orientation, image_format):
+    image, _ = photograph(orientation)
+    encoded = encode(image, image_format, exif=image.getexif())
     left, top, right, bottom = ImageOps.exif_transpose(image).getbbox()
     drawings = {
         "upright": xml(("a", left, top, right - 1, bottom - 1), width=16, height=24),
@@ -112,7 +116,7 @@ def test_a_box_drawn_on_a_portrait_photograph_lands_on_its_object(packed, orient
 
 
 @pytest.mark.parametrize("options", [{}, {"short_side": 12}, {"shard_megabytes": 0.001}])
-def test_imagenets_own_files_are_taken_as_stored(packed, options):
+def test_imagenets_own_files_are_taken_as_stored(packed, tmp_path, options):
     image, encoded = photograph(6)
     names = ["n01440764_18.JPEG", "ILSVRC2012_val_00000001.JPEG", "phone.jpg"]
     dataset = packed({f"n01440764/{name}": encoded for name in names}, **options)
@@ -122,7 +126,16 @@ def test_imagenets_own_files_are_taken_as_stored(packed, options):
         assert pixels.shape[:2] == split.index[["height", "width"]][row].tolist()
         shown = ImageOps.exif_transpose(image) if "phone" in name else image
         assert np.abs(np.asarray(shown.resize(pixels.shape[1::-1]), float) - pixels).mean() < 8
+    again = run_pack(dataset.folder.path, tmp_path / "again")
+    assert again.manifest.splits["train"].as_stored == dataset.manifest.splits["train"].as_stored
+    assert verify(str(dataset.folder)) == verify(str(again.folder)) == []
     assert "short_side" in options or {sample.image for sample in stored(dataset)} == {encoded}
+
+
+def test_a_manifest_that_says_nothing_of_turns_has_its_images_as_stored(packed):
+    dataset = packed({"a/1.jpg": photograph(6)[1]})
+    dataset.manifest.splits["train"].as_stored = None
+    assert decode(read_image(dataset.open_split("train"), 0)).shape == (16, 24, 3)
 
 
 def test_objects_that_cannot_be_placed_do_not_become_background(packed):

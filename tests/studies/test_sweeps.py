@@ -156,10 +156,12 @@ def test_a_sweep_in_which_nothing_finishes_has_no_best(tiny_data):
 
 
 def test_trials_are_judged_on_images_that_no_warm_start_has_seen(tiny_data, tmp_path):
-    def start(*holdouts):
+    def start(*holdouts, fraction=1):
         card = None
         for holdout in holdouts:
-            spec = build_spec("vgg-a", [BRIEF | {"data": tiny_data, "subset.holdout": holdout}])
+            spec = build_spec(
+                "vgg-a", [BRIEF | {"data": tiny_data, "subset.holdout": holdout, "subset.fraction": fraction}]
+            )
             card = model_card(spec, open_dataset(tiny_data), card)
         return weights_file(tmp_path / f"{holdouts}.safetensors".replace(",", ""), card)
 
@@ -168,8 +170,8 @@ def test_trials_are_judged_on_images_that_no_warm_start_has_seen(tiny_data, tmp_
         return check_sweep(sweep_spec(base, {"dimensions": read_dimensions([grid], [], [])})).spec.subset.holdout
 
     assert holdout({"init.warm_start": start(0.2)}) == 0.1
-    assert holdout({"init.warm_start": start(0.05, 0.2)}) == 0.05
+    assert holdout({"init.warm_start": start(0.1)}) == holdout({"init.warm_start": start(0, fraction=0.5)}) == 0.1
     assert holdout({"init.warm_start": start(0), "subset.holdout": 0.2}) == 0.2
-    for arguments in ([{"init.warm_start": start(0, 0.2)}], [{}, f"init.warm_start=null,{start(0)}"]):
+    for arguments in ([{"init.warm_start": start(0.05, 0.2)}], [{}, f"init.warm_start=null,{start(0)}"]):
         with pytest.raises(api.ConvoyError, match="has learnt from the images that would judge"):
             holdout(*arguments)

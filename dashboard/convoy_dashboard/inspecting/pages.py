@@ -20,6 +20,7 @@ from convoy_dashboard.models import DataSet, Run
 from convoy_dashboard.search import usable_models
 from convoy_platform.explaining import list_layers
 from convoy_platform.runs.records import run_folder
+from convoy_workers.data.orientation import IMAGENET_FILE
 from convoy_workers.data.packing.images import DamagedImageError, checked_size
 from convoy_workers.errors import ConvoyError
 from convoy_workers.explain.config import MOST_IMAGES, PROJECTING_VIEWS, VIEWS, Mark, ViewName, usual_window
@@ -65,6 +66,7 @@ def _form(given: QueryDict, run: Run, view: ViewName) -> dict[str, Any]:
         "data": given.get("data", run.data if view in PROJECTING_VIEWS else ""),
         "suggestions": [each for each in usable_models() if each[0] != run.id],
         "crop": card.model.crop,
+        "as_stored": IMAGENET_FILE.pattern,
         "crop_share": card.model.crop / card.train_scale[0],
         "usual_window": usual_window(view, card.model.crop),
         "most_images": MOST_IMAGES,

@@ -12,6 +12,7 @@ from convoy_platform.specs import (
 from convoy_platform.studies.definition import study_names
 from convoy_platform.studies.planning import study_spec
 from convoy_platform.studies.searching import read_dimensions, sweep_spec
+from convoy_workers.errors import ConvoyError
 
 DIMENSION_FIELDS = ("grid", "range", "log_range")
 SEARCH_FIELDS = {
@@ -76,6 +77,8 @@ class SweepForm(RecipeForm):
     def spec(self) -> SweepSpec:
         typed = {key: self.settings[key].value or None for key in SEARCH_FIELDS}
         dimensions = read_dimensions(*(_assignments_in(self.settings[key].value) for key in DIMENSION_FIELDS))
+        if not dimensions:
+            raise ConvoyError("A grid or a range is required.")
         search = {"dimensions": dimensions, "method": typed["search"], "trials": typed["trials"], "asha": typed["asha"]}
         return sweep_spec(self.training(), search)
 

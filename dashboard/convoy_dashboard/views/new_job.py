@@ -14,6 +14,7 @@ from convoy_dashboard.index.runs import find
 from convoy_dashboard.job_forms import FORMS
 from convoy_dashboard.job_forms.base import JobForm
 from convoy_dashboard.job_forms.scoring import EvalForm
+from convoy_dashboard.job_forms.studies import SEARCH_FIELDS
 from convoy_dashboard.job_forms.training import AdaptForm, RecipeForm, TrainForm
 from convoy_dashboard.models import DataSet, Run
 from convoy_dashboard.search import usable_models
@@ -21,6 +22,7 @@ from convoy_platform import environment
 from convoy_platform.recipes.library import recipe_names, shipped_recipe
 from convoy_platform.specs import SCORING_KINDS, StudySpec, SweepSpec, TrainSpec, flatten
 from convoy_platform.studies.dry_run import dry_run
+from convoy_platform.studies.searching import count_trials, trial_spec
 from convoy_workers.errors import ConvoyError
 from convoy_workers.evaluation.protocols import METHODS
 
@@ -130,7 +132,8 @@ def _summary(form: JobForm) -> dict[str, Any]:
         if isinstance(form, AdaptForm):
             return summary
         if isinstance(spec, SweepSpec):
-            return summary | {"trials": spec.search.size}
+            trial_spec(spec, {each.key: (*each.values, each.low)[0] for each in spec.search.dimensions})
+            summary["trials"] = count_trials(spec.search)
         if isinstance(spec, TrainSpec):
             summary["estimate"] = estimate(spec)
         if isinstance(spec, StudySpec):
@@ -139,5 +142,6 @@ def _summary(form: JobForm) -> dict[str, Any]:
         lines = str(error).splitlines()
         return summary | {"problems": [line for line in lines if not line.endswith(("is required.", "--data."))]}
     # With its paths made absolute, the command names the same files from any working directory.
-    typed = {key: as_typed(value) for key, value in flatten(spec.model_dump()).items()}
+    typed = {key: setting.value for key, setting in form.settings.items() if key in SEARCH_FIELDS}
+    typed |= {key: as_typed(value) for key, value in flatten(spec.model_dump()).items()}
     return summary | {"command": FORMS[spec.kind](typed).command}

@@ -9,7 +9,7 @@ from convoy_platform.recipes.layers import apply_layer
 from convoy_platform.recipes.yaml_files import parse_yaml
 from convoy_platform.specs import SweepSpec, TrainSpec, parse, setting_fields
 from convoy_platform.studies.ledger import Trial
-from convoy_platform.studies.space import Dimension
+from convoy_platform.studies.space import Dimension, Search
 from convoy_workers.errors import ConvoyError
 
 Point = dict[str, Any]
@@ -89,7 +89,12 @@ def choose_point(sweep: SweepSpec, number: int, earlier: Collection[Trial]) -> P
     return point
 
 
-def count_values(dimension: Dimension) -> float:
+def count_trials(search: Search) -> int:
+    """No point is tried twice."""
+    return int(min(search.size, math.prod(map(_count_values, search.dimensions))))
+
+
+def _count_values(dimension: Dimension) -> float:
     if dimension.low is None or dimension.high is None:
         return len(dimension.values)
     return int(dimension.high - dimension.low) + 1 if is_whole_number(dimension.key) else math.inf

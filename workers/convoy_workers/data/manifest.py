@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -65,8 +66,8 @@ class Split(BaseModel):
     """A `.npy` file of BOX_ROW, if any image has a box."""
     source_sizes: StoredFile | None = None
     """A `.npy` file of SIZE_ROW, if there are boxes and any image was shrunk."""
-    as_stored: list[int] = []
-    """The rows of ImageNet's own images whose EXIF orientation is not to be obeyed."""
+    as_stored: list[int] | None = None
+    """The rows of ImageNet's own images whose EXIF orientation is not to be obeyed. Without a list, no image's is."""
 
     @property
     def tables(self) -> list[StoredFile]:
@@ -126,7 +127,7 @@ class PackedSplit:
     boxes: BoxTable | None = None
     cut_from: tuple[str, np.ndarray] | None = None
     """For a part of a stored split: that one's name, and its own rows in it."""
-    as_stored: frozenset[int] = frozenset()
+    as_stored: Collection[int] = ()
     """Source rows."""
 
     @property
@@ -193,7 +194,8 @@ class Dataset:
         if not isinstance(self.folder, LocalPath):
             cache = ShardCache.from_environment(split.index.sha256, [shard.size for shard in split.shards])
         shards = [self.folder / shard.path for shard in split.shards]
-        return PackedSplit(name, shards, index, cache, boxes, as_stored=frozenset(split.as_stored))
+        as_stored = range(len(index)) if split.as_stored is None else frozenset(split.as_stored)
+        return PackedSplit(name, shards, index, cache, boxes, as_stored=as_stored)
 
     def sample_names(self, split: str) -> list[str]:
         return json.loads(self._read_checked(self.describe_split(split).names))

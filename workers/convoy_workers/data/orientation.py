@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
+from PIL.TiffImagePlugin import TiffImageFile
 
 from convoy_workers.data.jpeg.header import EXIF_MARK, plain_scan
 
-_IMAGENET_FILE = re.compile(r"(^|/)(n\d{8}_\d+|ILSVRC\d{4}_(train|val|test)_\d{8})(\.\w+)?$", re.IGNORECASE)
+IMAGENET_FILE = re.compile(r"(^|/)(n\d{8}_\d+|ILSVRC\d{4}_(train|val|test)_\d{8})(\.\w+)?$", re.IGNORECASE)
 
 
 class Turn(NamedTuple):
@@ -57,6 +58,8 @@ def turn_of(encoded: bytes) -> Turn:
     if scan := plain_scan(encoded):
         return turn_in(scan.exif)
     with suppress(Exception), Image.open(io.BytesIO(encoded)) as image:  # decoding names any damage
+        if isinstance(image, TiffImageFile):  # which Pillow turns itself, by a tag of its own
+            return _TURNS[image.tag_v2[ExifTags.Base.Orientation]]
         return turn_in(image.info.get("exif"))
     return NO_TURN
 
@@ -67,4 +70,4 @@ def without_exif(encoded: bytes) -> bytes:
 
 def to_decode(name: str, encoded: bytes) -> bytes:
     """The file's contents, without a turn if it is one of ImageNet's own."""
-    return without_exif(encoded) if _IMAGENET_FILE.search(name) and turn_of(encoded) != NO_TURN else encoded
+    return without_exif(encoded) if IMAGENET_FILE.search(name) and turn_of(encoded) != NO_TURN else encoded

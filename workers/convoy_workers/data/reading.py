@@ -88,7 +88,7 @@ def _checked_images(split: PackedSplit, first_row: int, last_row: int, content: 
             raise WrongAnswer(f"it ends before byte {offset + size:,}")
         if zlib.crc32(image) != crc32:
             raise WrongAnswer(f"the image at byte {offset:,} has changed since it was packed")
-        if split.as_stored and split.source_rows[row] in split.as_stored:
+        if split.as_stored and int(split.source_rows[row]) in split.as_stored:
             block[row] = without_exif(image)
     return block
 

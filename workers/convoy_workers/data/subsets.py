@@ -47,6 +47,10 @@ class SubsetConfig(Settings):
             return min(self.drawn, images)
         return max(1, round(self.fraction * (images - self.held_out(images))))
 
+    def reaches(self, other: Self, images: int) -> bool:
+        """Whether it trains on images that the other holds out."""
+        return bool(self.drawn) or self.trained_on(images) + other.held_out(images) > images
+
 
 def training_splits(
     dataset: Dataset, subset: SubsetConfig, task: str = "classify"

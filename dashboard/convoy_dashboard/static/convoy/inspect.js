@@ -59,6 +59,7 @@ function markParts(area, chooser) {
 
   function pictureOf(file, image) {
     const [photo, crop] = [make("img", { alt: file.name, draggable: false }), make("span", { className: "crop" })];
+    if (new RegExp(area.dataset.asStored, "i").test(file.name)) photo.style.imageOrientation = "none";
     photo.onload = () => {
       const side = `${Math.min(photo.width, photo.height) * area.dataset.cropShare}px`;
       Object.assign(crop.style, { width: side, height: side });

@@ -11,7 +11,7 @@ from convoy_platform.runs.preflight.common import Checked, check_cluster, data_n
 from convoy_platform.runs.preflight.detection import check_detection, check_detection_for
 from convoy_platform.runs.preflight.evaluation import check_views, longest_image
 from convoy_platform.runs.preflight.localization import check_localization, check_localization_for
-from convoy_platform.runs.preflight.training import check_methods, check_net, check_training
+from convoy_platform.runs.preflight.training import check_methods, check_net, check_training, has_seen_holdout
 from convoy_platform.runs.preflight.transfer import check_transfer, check_transfer_for
 from convoy_platform.runs.records import DataFacts
 from convoy_platform.specs import (
@@ -27,7 +27,7 @@ from convoy_platform.specs import (
 from convoy_platform.studies.definition import find_study, study_names, within
 from convoy_platform.studies.plan import Plan
 from convoy_platform.studies.planning import make_plan
-from convoy_platform.studies.searching import Point, count_values, grid_points, is_whole_number, trial_spec
+from convoy_platform.studies.searching import Point, count_trials, grid_points, is_whole_number, trial_spec
 from convoy_platform.studies.space import Dimension
 from convoy_workers.data.manifest import Dataset, open_dataset
 from convoy_workers.errors import ConvoyError, blaming
@@ -110,12 +110,13 @@ def check_sweep(spec: SweepSpec) -> Checked:
         usual_holdout = min(HOLDOUT_SHARE, MOST_HELD_OUT / dataset.describe_split("train").samples)
     if spec.model.head != "classes":
         raise ConvoyError("A sweep is for classifiers. To vary a localiser's or detector's settings, write a study.")
-    holdout = spec.subset.holdout or _unseen_holdout(spec, dataset, usual_holdout)
-    spec = spec.model_copy(update={"subset": spec.subset.model_copy(update={"holdout": holdout})})
+    if not spec.subset.holdout:
+        spec = spec.model_copy(update={"subset": spec.subset.model_copy(update={"holdout": usual_holdout})})
+        _check_is_unseen(spec, dataset)
     dimensions = tuple(_typed(spec, each) for each in spec.search.dimensions)
     search = spec.search.model_copy(update={"dimensions": dimensions})
     if not search.is_grid:
-        search = search.model_copy(update={"trials": min(search.size, math.prod(map(count_values, dimensions)))})
+        search = search.model_copy(update={"trials": count_trials(search)})
     # Optuna learns only from trials that have ended.
     at_once = (
         spec.at_once if search.is_grid or search.method == "random" else min(spec.at_once, max(3, search.size // 3))
@@ -138,19 +139,16 @@ def check_sweep(spec: SweepSpec) -> Checked:
 
 
 @blaming("init.warm_start")
-def _unseen_holdout(spec: SweepSpec, dataset: Dataset, usual: float) -> float:
-    """A smaller holdout lies within a larger one."""
+def _check_is_unseen(spec: SweepSpec, dataset: Dataset) -> None:
     varied = (each.values for each in spec.search.dimensions if each.key == "init.warm_start")
-    shares = [usual]
     for start in filter(None, next(varied, [spec.init.warm_start])):
-        shares += (subset.holdout for subset in resolve_model(str(start)).card.subsets_of(dataset.fingerprint))
-        if not min(shares):
+        if has_seen_holdout(resolve_model(str(start)).card, spec.subset, dataset):
             raise ConvoyError(
                 f"{start} has learnt from the images that would judge the trials, which favours those that change it "
-                f"least. Start from a net that was trained with --set subset.holdout={usual:.3g}, or give the sweep "
-                "that setting to go on regardless."
+                "least. Start from a net that was trained with "
+                f"--set subset.holdout={math.ceil(100 * spec.subset.holdout) / 100:g}, or choose the sweep's "
+                "subset.holdout yourself."
             )
-    return min(shares)
 
 
 def _pinned(model: str | None) -> str | None:

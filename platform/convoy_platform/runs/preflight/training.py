@@ -10,7 +10,7 @@ from convoy_platform.runs.table import Row
 from convoy_platform.specs import DoctorSpec, TrainingJob, TrainSpec
 from convoy_workers.data.manifest import Dataset, open_dataset
 from convoy_workers.data.packing.naming import some_of
-from convoy_workers.data.subsets import has_val, split_for
+from convoy_workers.data.subsets import SubsetConfig, has_val, split_for
 from convoy_workers.errors import ConvoyError, blaming
 from convoy_workers.models.config import ModelCard
 from convoy_workers.training.checkpoints import list_checkpoints
@@ -33,7 +33,7 @@ def check_training(spec: TrainSpec | DoctorSpec) -> Checked:
     if spec.recipe and (start := shipped_recipe(spec.recipe).about.starts_from) and not inputs:
         notices.append(f"The paper starts this net from {start}: --set init.warm_start=RUN does so.")
     if spec.subset.holdout:
-        notices += filter(None, (_seen_by(model, dataset, spec.subset.holdout) for model in inputs))
+        notices += filter(None, (_seen_by(model, dataset, spec.subset) for model in inputs))
     elif task != "classify":
         notices += ["The data set has no val split with boxes, so no score is reported."] * (not has_val(dataset, task))
     elif "val" not in dataset.manifest.splits:
@@ -49,14 +49,18 @@ def check_training(spec: TrainSpec | DoctorSpec) -> Checked:
     return Checked(pinned, DataFacts.of(dataset), inputs, notices, files)
 
 
-def _seen_by(warm_start: ResolvedModel, dataset: Dataset, holdout: float) -> str | None:
-    subsets = warm_start.card.subsets_of(dataset.fingerprint)
-    if any(subset.holdout < holdout for subset in subsets):
+def has_seen_holdout(card: ModelCard, subset: SubsetConfig, dataset: Dataset) -> bool:
+    images = dataset.describe_split("train").samples
+    return any(learnt.reaches(subset, images) for learnt in card.subsets_of(dataset.fingerprint))
+
+
+def _seen_by(warm_start: ResolvedModel, dataset: Dataset, subset: SubsetConfig) -> str | None:
+    if has_seen_holdout(warm_start.card, subset, dataset):
         return (
             "Warning: the warm start has learnt from the held-out images, so their error is too low. "
-            f"A start that was trained with --set subset.holdout={holdout:g} has not."
+            f"A start that was trained with --set subset.holdout={subset.holdout:g} has not."
         )
-    if not subsets and {*warm_start.card.classes} & {*dataset.manifest.classes}:
+    if not warm_start.card.subsets_of(dataset.fingerprint) and {*warm_start.card.classes} & {*dataset.manifest.classes}:
         return "Warning: if the warm start was trained on the held-out images, their error is too low."
     return None
 

@@ -1,6 +1,5 @@
 """Fitting an annotation's boxes to the stored image, and their form as a sample's `json`."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -98,8 +97,8 @@ class BoxFitter:
             fitted.report(name, written, fault)
         return fitted
 
-    def to_json(self, boxes: list[StoredBox]) -> bytes:
-        entries = [
+    def for_json(self, boxes: list[StoredBox]) -> list[dict[str, Any]]:
+        return [
             {
                 "class": self._classes[label],
                 "label": label,
@@ -108,11 +107,10 @@ class BoxFitter:
             }
             for label, corners, difficult in boxes
         ]
-        return json.dumps({"boxes": entries}).encode()
 
 
 def boxes_in_json(entries: Any, size: Size, most_classes: int) -> FittedBoxes:
-    """The boxes that `to_json` wrote. Other people's shards may mean anything by `boxes`."""
+    """The boxes that `for_json` gave. Other people's shards may mean anything by `boxes`."""
     fitted = FittedBoxes()
     try:
         for entry in entries:

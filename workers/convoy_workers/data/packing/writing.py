@@ -1,5 +1,6 @@
 """Dealing a catalogue's samples into shards, and writing them."""
 
+import json
 import tarfile
 from collections import defaultdict
 from collections.abc import Iterable
@@ -156,7 +157,10 @@ def _write(
             key = f"{plan.split}-{number:08d}"
             _append(writer, key, "cls", str(label).encode())
             extent = _append(writer, key, "jpg", image.encoded)
-            details = _append(writer, key, "json", fitter.to_json(boxes.kept)) if boxes.kept else ABSENT
+            facts: dict[str, Any] = {"boxes": fitter.for_json(boxes.kept)}
+            if image.as_stored:  # so that it is known again if these shards are indexed
+                facts["filename"] = sample.name
+            details = _append(writer, key, "json", json.dumps(facts).encode()) if any(facts.values()) else ABSENT
             draft.add(sample.name, image.encoded, extent, label, image.size, details, boxes, image.as_stored)
             if may_shrink:
                 draft.source_sizes.append(image.source_size)
