@@ -117,7 +117,8 @@ def _offers(form: JobForm, kind: str) -> dict[str, Any]:
         form.settings["protocol"].help = "Which views of each image are scored. With paper, those of the model's paper."
         form.settings["models"].help = "Runs, RUN@best, RUN@STEP or hf:REPO. Separate an ensemble's with commas."
     recipes = {name: shipped_recipe(name).about for name in recipe_names()}
-    return {"has_data": bool(datasets), "suggestions": usable_models(), "recipes": recipes}
+    has_data = bool(datasets or form.settings["data"].value)  # a link may name a set that is not listed yet
+    return {"has_data": has_data, "suggestions": usable_models(), "recipes": recipes}
 
 
 def _offer(form: JobForm, key: str, choices: dict[str, str]) -> None:
