@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from convoy_platform.drill.plan import Kind
+from convoy_platform.drill.plan import STEPS_NEEDED, Kind
 from convoy_platform.drill.sandbox import send
 from convoy_platform.drill.servers import Problem, Server
 from convoy_platform.drill.toy import ToyRun, set_pause
@@ -136,7 +136,9 @@ def garble_checkpoint(stage: Stage) -> None:
 def fill_disk(stage: Stage) -> None:
     """That of the queue's database and the logs, and of the run's folder unless that is on S3."""
     ballast, end = stage.disk / "ballast", time.monotonic() + stage.outage_seconds
-    set_pause(SLOW_STEP_SECONDS / 4)
+    # A run on S3 is not held up, and must not use up the steps of the faults to come.
+    is_held_up = isinstance(stage.run.folder.location, LocalPath)
+    set_pause(SLOW_STEP_SECONDS / 4 if is_held_up else stage.outage_seconds / (STEPS_NEEDED["fill-disk"] - 10))
     with ballast.open("wb", buffering=0) as file:
         while time.monotonic() < end:  # whatever is freed is taken too
             with suppress(OSError):
