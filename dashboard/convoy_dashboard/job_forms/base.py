@@ -11,10 +11,7 @@ from pydantic.fields import FieldInfo
 
 from convoy_dashboard.filters import as_typed
 from convoy_platform.recipes.layers import read_assignments
-from convoy_platform.specs import (
-    JobSpec,
-    setting_fields,
-)
+from convoy_platform.specs import JobSpec, setting_fields
 
 
 @dataclass

@@ -1,10 +1,7 @@
 from collections.abc import Mapping
 
 from convoy_dashboard.job_forms.base import JobForm
-from convoy_platform.specs import (
-    PackSpec,
-    parse,
-)
+from convoy_platform.specs import PackSpec, parse
 
 
 class PackForm(JobForm):

@@ -1,14 +1,7 @@
 from collections.abc import Mapping
 
 from convoy_dashboard.job_forms.base import JobForm
-from convoy_platform.specs import (
-    DetectSpec,
-    EvalSpec,
-    LocalizeSpec,
-    TaskSpec,
-    TransferSpec,
-    parse,
-)
+from convoy_platform.specs import DetectSpec, EvalSpec, LocalizeSpec, TaskSpec, TransferSpec, parse
 from convoy_workers.settings import as_list
 
 

@@ -4,11 +4,7 @@ from collections.abc import Mapping
 from convoy_dashboard.job_forms.base import JobForm, Setting, as_option
 from convoy_dashboard.job_forms.training import RecipeForm
 from convoy_platform.recipes.layers import overlay, read_assignments
-from convoy_platform.specs import (
-    PLACEMENT_KEYS,
-    StudySpec,
-    SweepSpec,
-)
+from convoy_platform.specs import PLACEMENT_KEYS, StudySpec, SweepSpec
 from convoy_platform.studies.definition import study_names
 from convoy_platform.studies.planning import study_spec
 from convoy_platform.studies.searching import read_dimensions, sweep_spec

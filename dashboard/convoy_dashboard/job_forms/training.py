@@ -4,11 +4,7 @@ from convoy_dashboard.confinement import check_recipe, confine_source
 from convoy_dashboard.job_forms.base import JobForm
 from convoy_platform.recipes.library import build_spec, plain_spec
 from convoy_platform.recipes.methods import about_method, method_names, method_spec
-from convoy_platform.specs import (
-    TrainSpec,
-    flatten,
-    setting_keys,
-)
+from convoy_platform.specs import TrainSpec, flatten, setting_keys
 from convoy_workers.errors import ConvoyError
 
 

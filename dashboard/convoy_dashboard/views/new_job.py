@@ -133,7 +133,8 @@ def _summary(form: JobForm) -> dict[str, Any]:
         if isinstance(form, AdaptForm):
             return summary
         if isinstance(spec, SweepSpec):
-            trial_spec(spec, {each.key: (*each.values, each.low)[0] for each in spec.search.dimensions})
+            first = {each.key: each.values[0] if each.values else each.low for each in spec.search.dimensions}
+            trial_spec(spec, first)  # refuses a mistyped key
             summary["trials"] = count_trials(spec.search)
         if isinstance(spec, TrainSpec):
             summary["estimate"] = estimate(spec)

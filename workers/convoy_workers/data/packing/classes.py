@@ -37,7 +37,7 @@ def read_class_list(file: SourceFile) -> ClassList:
     lines = [(number, ", ".join(cells)) for number, cells in read_rows(file, split_on_spaces=False)]
     # Titles are passed over, but not a mistyped first wnid, whose loss would shift every label.
     first = next((n for n, (_, line) in enumerate(lines) if _WNID_LOOKALIKE.search(line)), 0)
-    entries, numbers, as_written, may_be_title = [], {}, [], False
+    entries, numbers, as_written, may_have_title = [], {}, [], False
     if any(_WNID_LINE.fullmatch(line) for _, line in lines):
         for number, line in lines[first:]:
             if not (match := _WNID_LINE.fullmatch(line)):
@@ -53,13 +53,13 @@ def read_class_list(file: SourceFile) -> ClassList:
         entries.sort()
     else:
         has_heading = bool(lines) and (lines[0][1].lower() in _HEADINGS or lines[0][1].endswith(":"))
-        may_be_title = not has_heading
+        may_have_title = not has_heading
         entries = [(class_id(line),) * 2 for _, line in lines[has_heading:]]
     if not entries:
         raise ConvoyError(f"{file} lists no classes. Write one class on each line.")
     if repeated := [name for name, count in Counter(name for name, _ in entries).items() if count > 1]:
         raise ConvoyError(f"{file} lists {some_of(repeated)} more than once. Keep one line for each class.")
-    return ClassList(dict(entries), numbers, (*as_written,), may_be_title)
+    return ClassList(dict(entries), numbers, (*as_written,), may_have_title)
 
 
 def in_label_order(classes: Collection[str]) -> list[str]:
