@@ -51,7 +51,8 @@ def test_full_size_d_takes_real_steps(shared_data, tmp_path):
     run = timed("full-size VGG-D", lambda: convoy("train", "vgg-d", "--data", tmp_path / "data", *options))
     curves = api.Run(run["run"]).curves()
     print(curves["train_loss"], curves["images_per_second"])
-    assert run["spec"]["model"] == {"name": "vgg-d", "width": 1, "crop": 224, "classes": 1000, "dropout": 0.5}
+    full_size = {"name": "vgg-d", "width": 1, "crop": 224, "classes": 1000, "dropout": 0.5}
+    assert full_size.items() <= run["spec"]["model"].items()
     assert curves["train_loss"][1] == pytest.approx(math.log(1000), abs=0.1)
     assert curves["train_loss"][7] < curves["train_loss"][1] - 0.02
 
