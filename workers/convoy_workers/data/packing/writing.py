@@ -123,7 +123,9 @@ def _prepare(short_side: int | None, quality: int | None, samples: list[Sample])
             images.append(damage)
         else:
             shrunk, shrunk_size = shrink(encoded, size, short_side, quality)
-            turn, as_stored = turn_of(encoded) if sample.boxes else NO_TURN, shrunk != original and shrunk == encoded
+            turn = turn_of(encoded) if sample.boxes else NO_TURN
+            # An image that was encoded again has no tag left to disregard.
+            as_stored = encoded != original and shrunk == encoded
             images.append(_Image(original if as_stored else shrunk, shrunk_size, size, turn, as_stored))
     return images
 
